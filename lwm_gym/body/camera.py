@@ -1,0 +1,94 @@
+"""A head-mounted Fisheye624 camera. Camera frame: x right, y down, z forward."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from .kinematics import forward_kinematics
+from .poses import euler_to_matrix, rotate, unpack
+from .skeleton import DEFAULT_OFFSETS, HEAD
+
+_BODY_FROM_CAMERA_AXES = torch.tensor([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+
+
+@dataclass(frozen=True)
+class Lens:
+    """Fisheye624 intrinsics. Image coordinates come out in the unit of `focal` and `centre`.
+
+    The default is an ideal fisheye that spans 110° between image edges at ±0.5.
+    """
+
+    focal: float = 1 / math.radians(110)
+    centre: tuple[float, float] = (0.0, 0.0)
+    radial: tuple[float, ...] = ()
+    tangential: tuple[float, float] = (0.0, 0.0)
+    prism: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
+    max_angle: float = 1.4  # radians off axis; the polynomial means nothing beyond it
+
+    @classmethod
+    def from_params(cls, params: list[float], max_angle: float = 1.0) -> "Lens":
+        """From Project Aria's 15 values: f, cu, cv, k0-k5, p0, p1, s0-s3."""
+        focal, cu, cv, *radial, p0, p1, s0, s1, s2, s3 = params
+        return cls(focal, (cu, cv), tuple(radial), (p0, p1), (s0, s1, s2, s3), max_angle)
+
+    def project(self, points: Tensor) -> Tensor:
+        """(..., 3) in the camera frame -> image coordinates (..., 2), visible or not."""
+        x, y, z = points.unbind(-1)
+        rho = (x * x + y * y).sqrt().clamp_min(1e-12)
+        scale = torch.atan2(rho, z) / rho
+        return self._distort(torch.stack([x * scale, y * scale], -1)) * self.focal + points.new_tensor(self.centre)
+
+    def unproject(self, coordinates: Tensor) -> Tensor:
+        """Image coordinates (..., 2) -> unit rays (..., 3)."""
+        angles = target = (coordinates - coordinates.new_tensor(self.centre)) / self.focal
+        if any((*self.radial, *self.tangential, *self.prism)):
+            for _ in range(60):  # damped, because a real lens's slope strays far from 1 at the rim
+                angles = angles + 0.4 * (target - self._distort(angles))
+        theta = angles.norm(dim=-1, keepdim=True)
+        return torch.cat([angles * torch.sinc(theta / math.pi), theta.cos()], -1)
+
+    def in_range(self, points: Tensor) -> Tensor:
+        """(..., 3) -> (...,) bool: within `max_angle` of the optical axis."""
+        return points[..., 2] > points.norm(dim=-1) * math.cos(self.max_angle)
+
+    def _distort(self, w: Tensor) -> Tensor:
+        if any(self.radial):
+            theta2 = w.square().sum(-1, keepdim=True)
+            w = w * (1 + sum(k * theta2 ** (i + 1) for i, k in enumerate(self.radial)))
+        if any((*self.tangential, *self.prism)):
+            p, s, q = w.new_tensor(self.tangential), w.new_tensor(self.prism), w.square().sum(-1, keepdim=True)
+            w = w + 2 * (w * p).sum(-1, keepdim=True) * w + q * p + q * s[0::2] + q * q * s[1::2]
+        return w
+
+
+@dataclass(frozen=True)
+class Camera:
+    """A lens whose image edges are at ±0.5, fixed to the head segment."""
+
+    lens: Lens = Lens()  # noqa: RUF009 (frozen)
+    position: tuple[float, float, float] = (0.10, 0.0, 0.10)  # metres in the head's frame
+    angles: tuple[float, float, float] = (0.0, 0.26, 0.0)  # from looking along the head's x; positive pitch is down
+
+    def extrinsics(self, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> tuple[Tensor, Tensor]:
+        """Poses (..., 48) -> the camera's origin (..., 3) and axes as columns (..., 3, 3), in the poses' frame."""
+        translation, rotations = unpack(pose)
+        head = rotations[..., HEAD, :, :]
+        origin = forward_kinematics(translation, rotations, offsets)[..., HEAD, :]
+        mount = euler_to_matrix(pose.new_tensor(self.angles)) @ _BODY_FROM_CAMERA_AXES.to(pose)
+        return origin + rotate(head, pose.new_tensor(self.position)), head @ mount
+
+    def to_camera(self, points: Tensor, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
+        """Points (..., P, 3) in the frame of `pose` (..., 48) -> (..., P, 3) in that body's camera frame."""
+        origin, axes = self.extrinsics(pose, offsets)
+        return (points - origin.unsqueeze(-2)) @ axes
+
+
+@lru_cache(maxsize=16)
+def pixel_rays(lens: Lens, size: int) -> Tensor:
+    """(size, size, 3): the unit ray through each pixel's centre, rows first. Cached, so do not write to it."""
+    with torch.inference_mode(False):
+        ticks = (torch.arange(size) + 0.5) / size - 0.5
+        return lens.unproject(torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1))

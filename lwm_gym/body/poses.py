@@ -1,0 +1,100 @@
+"""Poses and actions: 3 translation values in metres, then 3 angles in radians for each of the 15 segments.
+
+A pose gives the pelvis position and every segment's orientation in one common frame (a room, or some pelvis), never
+in the parent's frame. An action gives the pelvis's step in its own previous frame, and each segment's rotation in
+that segment's own previous frame. Angles (a, b, c) mean Rz(c) Ry(b) Rx(a).
+"""
+
+import torch
+from torch import Tensor
+
+from .skeleton import JOINTS, MIRRORED
+
+
+def euler_to_matrix(angles: Tensor) -> Tensor:
+    """(..., 3) -> (..., 3, 3)."""
+    (ca, cb, cc), (sa, sb, sc) = angles.cos().unbind(-1), angles.sin().unbind(-1)
+    entries = (
+        cc * cb, cc * sb * sa - sc * ca, cc * sb * ca + sc * sa,
+        sc * cb, sc * sb * sa + cc * ca, sc * sb * ca - cc * sa,
+        -sb, cb * sa, cb * ca,
+    )  # fmt: skip
+    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+
+
+def matrix_to_euler(matrix: Tensor) -> Tensor:
+    """(..., 3, 3) -> (..., 3), the middle angle within ±π/2."""
+    xx, xy, xz, yx, yy, yz, zx, _, _ = matrix.flatten(-2).unbind(-1)
+    yaw = torch.atan2(yx, xx)
+    # A forearm held forward is in gimbal lock. Taking roll from what the yaw leaves over stays exact there.
+    cos, sin = yaw.cos(), yaw.sin()
+    roll = torch.atan2(sin * xz - cos * yz, cos * yy - sin * xy)
+    return torch.stack([roll, torch.atan2(-zx, torch.hypot(xx, yx)), yaw], -1)
+
+
+def unpack(pose: Tensor) -> tuple[Tensor, Tensor]:
+    """(..., 48) -> translation (..., 3) and rotations (..., 15, 3, 3)."""
+    return pose[..., :3], euler_to_matrix(pose[..., 3:].unflatten(-1, (JOINTS, 3)))
+
+
+def pack(translation: Tensor, rotations: Tensor) -> Tensor:
+    """The inverse of `unpack`."""
+    return torch.cat([translation, matrix_to_euler(rotations).flatten(-2)], -1)
+
+
+def rotate(rotation: Tensor, vector: Tensor) -> Tensor:
+    """(..., 3, 3) applied to (..., 3), broadcasting."""
+    return (rotation * vector.unsqueeze(-2)).sum(-1)
+
+
+def relative(pose: Tensor, reference: Tensor) -> Tensor:
+    """`pose` (..., 48) in the pelvis frame of `reference` (..., 48). Both are given in one frame."""
+    position, rotations = unpack(pose)
+    inverse = euler_to_matrix(reference[..., 3:6]).mT
+    return pack(rotate(inverse, position - reference[..., :3]), inverse.unsqueeze(-3) @ rotations)
+
+
+def transform(pose: Tensor, frame: Tensor) -> Tensor:
+    """The inverse of `relative`: `pose` (..., 48) moved rigidly by the first six values of `frame`."""
+    position, rotations = unpack(pose)
+    rotation = euler_to_matrix(frame[..., 3:6])
+    return pack(rotate(rotation, position) + frame[..., :3], rotation.unsqueeze(-3) @ rotations)
+
+
+def action_between(start: Tensor, end: Tensor) -> Tensor:
+    """The action (..., 48) that takes pose `start` to pose `end`."""
+    (x0, r0), (x1, r1) = unpack(start), unpack(end)
+    return pack(rotate(r0[..., 0, :, :].mT, x1 - x0), r0.mT @ r1)
+
+
+def actions_along(poses: Tensor) -> Tensor:
+    """Poses (..., T + 1, 48) -> the actions (..., T, 48) that replay them."""
+    return action_between(poses[..., :-1, :], poses[..., 1:, :])
+
+
+def integrate_unpacked(pose: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+    """`integrate` as translations (..., T, 3) and rotations (..., T, 15, 3, 3), which have smooth gradients."""
+    position, rotations = unpack(pose)
+    steps, turns = unpack(actions)
+    path = []
+    for step, turn in zip(steps.unbind(-2), turns.unbind(-4), strict=True):
+        position = position + rotate(rotations[..., 0, :, :], step)
+        rotations = rotations @ turn
+        path.append((position, rotations))
+    return torch.stack([x for x, _ in path], -2), torch.stack([r for _, r in path], -4)
+
+
+def integrate(pose: Tensor, actions: Tensor) -> Tensor:
+    """The poses (..., T, 48) after each of `actions` (..., T, 48), in the frame of `pose` (..., 48)."""
+    return pack(*integrate_unpacked(pose, actions))
+
+
+def accumulate(actions: Tensor) -> Tensor:
+    """(..., T, 48) -> (..., T, 48): entry t is the one action that does actions 0 to t, for a time skip."""
+    return integrate(actions.new_zeros(actions.shape[-1]), actions)
+
+
+def mirror(pose: Tensor) -> Tensor:
+    """Poses or actions (..., 48) with left and right exchanged."""
+    angles = pose[..., 3:].unflatten(-1, (JOINTS, 3))[..., MIRRORED, :] * pose.new_tensor([-1, 1, -1])
+    return torch.cat([pose[..., :3] * pose.new_tensor([1, -1, 1]), angles.flatten(-2)], -1)

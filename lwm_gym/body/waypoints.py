@@ -1,0 +1,48 @@
+"""Waypoints: where the four leaf joints should be, as (x right, y down) with the image edges at ±0.5."""
+
+import torch
+from torch import Tensor
+
+from .camera import Camera
+from .kinematics import joint_positions
+from .skeleton import DEFAULT_OFFSETS, LEAVES
+
+NAMES = ("pelvis", "head", "right_hand", "left_hand")
+COLOURS = ((255, 0, 0), (0, 128, 0), (0, 0, 255), (255, 255, 0))
+MASKED = -1.0
+"""A coordinate outside the image. Any other would do as well."""
+
+
+def visible(waypoints: Tensor) -> Tensor:
+    """(..., 2) -> (...,) bool: inside the image. The others are masked."""
+    return (waypoints.abs() <= 0.5).all(-1)
+
+
+def project_waypoints(camera: Camera, pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
+    """The leaves of `goal` (..., 48) as seen from `pose` (..., 48) -> (..., 4, 2) in [-1, 1].
+
+    A leaf that is out of view lies outside the image, on the side where it left.
+    """
+    points = camera.to_camera(joint_positions(goal, offsets)[..., LEAVES, :], pose, offsets)
+    coordinates = camera.lens.project(points)
+    folded_back = visible(coordinates) & ~camera.lens.in_range(points)
+    return coordinates.clamp(-1, 1).masked_fill(folded_back.unsqueeze(-1), MASKED)
+
+
+def draw_dots(images: Tensor, pixels: Tensor, shown: Tensor, radius: int = 4) -> Tensor:
+    """Paint `pixels` (N, 4, 2), where `shown` (N, 4), on copies of uint8 `images` (N or 1, 3, H, W).
+
+    At radius 4 the dots equal the reference's, pixel for pixel.
+    """
+    height, width = images.shape[-2:]
+    x, y = pixels.trunc()[..., None, None].unbind(2)
+    rows, columns = torch.arange(height, device=images.device), torch.arange(width, device=images.device)
+    dots = ((columns - x) ** 2 + (rows[:, None] - y) ** 2 < radius * (radius + 1)) & shown[..., None, None]
+    for dot, colour in zip(dots.unbind(1), COLOURS, strict=True):
+        images = torch.where(dot[:, None], images.new_tensor(colour)[:, None, None], images)
+    return images
+
+
+def draw_waypoints(images: Tensor, waypoints: Tensor, radius: int = 4) -> Tensor:
+    """Paint the visible `waypoints` (N, 4, 2) on copies of square uint8 `images` (N or 1, 3, H, W)."""
+    return draw_dots(images, (waypoints + 0.5) * images.shape[-1], visible(waypoints), radius)

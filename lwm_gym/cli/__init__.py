@@ -1,0 +1,1 @@
+"""The `lwm` command."""

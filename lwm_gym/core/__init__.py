@@ -1,0 +1,1 @@
+"""Records, protocols and helpers that every layer shares."""

@@ -1,0 +1,23 @@
+"""Checks on users' input, with messages that name the cause and the valid choices."""
+
+import difflib
+from collections.abc import Collection
+from numbers import Integral
+
+
+def unknown(kind: str, name: object, choices: Collection[str], also: str = "") -> ValueError:
+    """The error for a `name` that is not among `choices`. `also` lists what else is accepted."""
+    close = difflib.get_close_matches(str(name), choices, n=1)
+    hint = f" Did you mean {close[0]!r}?" if close else ""
+    valid = ", ".join(map(repr, choices)) + (f", {also}" if also else "")
+    return ValueError(f"unknown {kind} {name!r}.{hint} Valid choices: {valid}.")
+
+
+def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
+    if not isinstance(name, str) or name not in choices:
+        raise unknown(kind, name, choices)
+
+
+def check_count(name: str, value: object, low: int, high: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
+        raise ValueError(f"{name} must be a whole number from {low} to {high}, got {value!r}")

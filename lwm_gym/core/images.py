@@ -1,0 +1,20 @@
+"""Images behind the env are channel-first: uint8, or floats in [0, 1]."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import interpolate
+
+MAX_IMAGE_SIZE = 2048
+
+
+def to_uint8(images: Tensor) -> Tensor:
+    """Floats in [0, 1] -> uint8, clamped."""
+    return (images * 255).round_().clamp_(0, 255).to(torch.uint8)
+
+
+def resize(images: Tensor, size: int) -> Tensor:
+    """(..., C, H, W) -> (..., C, size, size), antialiased, in the same dtype."""
+    if images.shape[-2:] == (size, size):
+        return images
+    flat = interpolate(images.reshape(-1, *images.shape[-3:]).float(), size, mode="bilinear", antialias=True)
+    return (flat if images.is_floating_point() else flat.round()).to(images.dtype).reshape(*images.shape[:-2], size, size)

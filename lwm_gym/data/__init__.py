@@ -1,0 +1,1 @@
+"""Dataset folders, motion import and task sampling."""

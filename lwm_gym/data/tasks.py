@@ -1,0 +1,130 @@
+"""Task sources: the procedural actor, or a dataset folder. Both apply the paper's filter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..body.camera import Camera
+from ..body.kinematics import joint_positions
+from ..body.poses import actions_along
+from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
+from ..body.waypoints import project_waypoints, visible
+from ..core.errors import check_count
+from ..core.images import resize
+from ..core.records import Task
+from ..sim.actor import act_out
+from ..sim.homes import TRAINING_HOMES, make_home
+from ..sim.render import render
+from .dataset import Dataset
+
+MIN_DISTANCE = 0.1  # metres
+
+
+def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
+    """Poses (T, 48) -> (T - horizon,) bool: the paper's filter on the task that starts at each frame.
+
+    A leaf of the goal is in view, and the leaves in view and the head have 0.1 m to go on average.
+    """
+    start, goal = poses[:-horizon], poses[horizon:]
+    seen = visible(project_waypoints(camera, start, goal, offsets))
+    counted = seen | (torch.tensor(LEAVES) == HEAD)
+    moved = (joint_positions(goal, offsets) - joint_positions(start, offsets))[:, LEAVES].norm(dim=-1)
+    return (seen.any(1) & ((moved * counted).sum(1) / counted.sum(1) >= MIN_DISTANCE)).numpy()
+
+
+@dataclass(frozen=True)
+class TaskShape:
+    camera: Camera
+    image_size: int
+    context_frames: int
+    goals: int
+    horizon: int  # frames between goals
+
+    @property
+    def span(self) -> int:
+        return self.goals * self.horizon
+
+    def cut(
+        self, clip: str, poses: Tensor, start: int, images: Callable[[list[int]], Tensor], offsets: Tensor, home: int | None
+    ) -> Task:
+        """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
+        past = [max(frame, 0) for frame in range(start + 1 - self.context_frames, start + 1)]
+        goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
+        seen, wanted = resize(images(past + goals), self.image_size).split([len(past), len(goals)])
+        actions = actions_along(poses[start : start + self.span + 1])
+        return Task(f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home)
+
+
+@dataclass(frozen=True)
+class GeneratedTasks:
+    """Endless tasks from the procedural actor. Task number i is the same whatever the seed."""
+
+    shape: TaskShape
+
+    def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        index = int(rng.integers(2**62)) if index is None else index
+        check_count("task", index, 0, 2**62)
+        rng, shape = np.random.default_rng([1, index]), self.shape
+        for _ in range(100):
+            home = make_home(int(rng.choice(TRAINING_HOMES)))
+            poses = act_out(home, shape.context_frames + shape.span + 64, rng)
+            worth = worth_planning(shape.camera, poses, shape.horizon)
+            starts = np.arange(shape.context_frames, len(poses) - shape.span)
+            # The first goal must pass the filter, and as many of the others as can.
+            passed = worth[starts] * worth[starts[:, None] + shape.horizon * np.arange(shape.goals)].sum(1)
+            if passed.any():
+                break
+        else:
+            raise ValueError("the actor's goals are never in view; check the world model's camera")
+
+        def images(frames: list[int]) -> Tensor:
+            return render(home, shape.camera, shape.image_size, poses[frames])[0]
+
+        start = int(rng.choice(starts[passed == passed.max()]))
+        return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
+
+
+class DatasetTasks:
+    """A dataset's fixed task list if it has one, or else every start whose first goal passes the filter."""
+
+    def __init__(self, dataset: Dataset, shape: TaskShape) -> None:
+        if dataset.header.camera != shape.camera:
+            raise ValueError(f"{dataset.folder} was recorded with another camera than the world model's")
+        self.dataset, self.shape = dataset, shape
+
+    @cached_property
+    def starts(self) -> list[tuple[str, int]]:
+        """Each task's recording and start frame."""
+        shape, recordings, fixed = self.shape, self.dataset.recordings, self.dataset.header.tasks
+        if fixed is not None:
+            if missing := [name for name, _ in fixed if name not in recordings]:
+                raise ValueError(f"{self.dataset.folder} lacks the recording {missing[0]}; build it again")
+            starts = list(fixed) if all(start + shape.span < recordings[name].length for name, start in fixed) else []
+        else:
+            starts = []
+            for name, recording in recordings.items():
+                if recording.length > shape.span:
+                    worth = worth_planning(shape.camera, recording.read("poses"), shape.horizon, recording.read("offsets"))
+                    starts += [(name, int(start)) for start in np.flatnonzero(worth[: recording.length - shape.span])]
+        if not starts:
+            raise ValueError(
+                f"{self.dataset.folder} has no task with {shape.goals} goal(s), {shape.horizon} frames apart, the first "
+                f"in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or import longer motion"
+            )
+        return starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        index = int(rng.integers(len(self))) if index is None else index
+        check_count("task", index, 0, len(self) - 1)
+        name, start = self.starts[index]
+        recording = self.dataset.recordings[name]
+        images, poses, offsets = partial(recording.read, "images"), recording.read("poses"), recording.read("offsets")
+        task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, recording.labels.home)
+        return replace(task, name=f"{name}@{start}")

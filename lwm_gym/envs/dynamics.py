@@ -1,0 +1,69 @@
+"""The one stepping path: lift the actions, predict the frames, advance the context."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Generator, Tensor
+
+from ..core.errors import check_choice
+from ..core.protocols import FIDELITIES, Cost, Fidelity, Lifting, WorldModel
+from ..core.records import Context
+
+_CHUNK = 64  # candidates in the networks at once, which bounds memory
+
+
+class Transition(NamedTuple):
+    context: Context
+    frames: Tensor  # (N, T or 1, 3, H, W) uint8
+    joint_actions: Tensor  # (N, T, 48) metres and radians
+
+
+def fork_generator(rng: np.random.Generator, stream: int) -> Generator:
+    """Noise for one step. Different `stream`s differ even where their envs were given the same seed."""
+    seed = np.random.SeedSequence([int(rng.integers(2**62)), stream]).generate_state(1, np.uint64)
+    return Generator().manual_seed(int(seed[0]))
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    world_model: WorldModel
+    lifting: Lifting
+    cost: Cost
+    fidelity: Fidelity
+
+    def __post_init__(self) -> None:
+        check_choice("fidelity", self.fidelity, FIDELITIES)
+
+    def action_space(self) -> spaces.Box:
+        return spaces.Box(-1, 1, self.lifting.prior.mean.shape, np.float32)
+
+    @torch.no_grad()
+    def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
+        """Actions (N, ...) -> joint actions (N, T, 48)."""
+        return torch.cat([self.lifting.lift(context.rows(rows), actions[rows], rng) for rows in _chunks(actions)])
+
+    @torch.no_grad()
+    def step(self, context: Context, actions: Tensor, rng: Generator) -> Transition:
+        joint, model = self.lift(context, actions, rng), self.world_model
+        frames = torch.cat([model.predict(context.rows(rows), joint[rows], rng, self.fidelity) for rows in _chunks(joint)])
+        shape = (*joint.shape[:2], 3, model.image_size, model.image_size)
+        last_only = self.fidelity == "fast" and frames.shape == (shape[0], 1, *shape[2:])
+        if frames.dtype != torch.uint8 or not (frames.shape == shape or last_only):
+            raise ValueError(f"the world model must return uint8 {shape}, got {frames.dtype} {tuple(frames.shape)}")
+        return Transition(context.advance(joint, frames), frames, joint)
+
+    @torch.no_grad()
+    def costs(self, context: Context, goal: Tensor) -> np.ndarray:
+        """(N,) float64: the cost of each current frame."""
+        images = context.images[:, -1]
+        parts = [torch.as_tensor(self.cost(images[rows], goal)) for rows in _chunks(images)]
+        if any(part.ndim != 1 for part in parts) or sum(map(len, parts)) != len(images):
+            raise ValueError(f"the cost must return one value per image, shape (N,), got {tuple(parts[0].shape)}")
+        return torch.cat(parts).cpu().double().numpy()
+
+
+def _chunks(batch: Tensor) -> list[slice]:
+    return [slice(first, first + _CHUNK) for first in range(0, len(batch), _CHUNK)]

@@ -1,0 +1,1 @@
+"""Planning results, model quality and speed."""

@@ -1,0 +1,1 @@
+"""World models, the waypoint policy, costs and checkpoints."""

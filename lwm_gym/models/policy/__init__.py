@@ -1,0 +1,1 @@
+"""The diffusion policy that lifts waypoints to joint actions."""

@@ -1,0 +1,110 @@
+"""The `reproject` world model: the context frames, moved to the new camera by their predicted depth."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Generator, Tensor
+from torch.nn.functional import avg_pool2d, grid_sample, interpolate, max_pool2d
+
+from ..body.camera import Camera, pixel_rays
+from ..body.poses import integrate, relative
+from ..core.images import to_uint8
+from ..core.protocols import Fidelity
+from ..core.records import Context
+from ..sim.render import draw_arms, render_arms
+from .checkpoints import Checkpointed
+from .depth import DepthNet
+
+
+@dataclass(frozen=True)
+class ReprojectConfig:
+    image_size: int = 64
+    context_frames: int = 4
+    camera: Camera = Camera()  # noqa: RUF009 (frozen)
+    widths: tuple[int, ...] = (16, 48, 96, 128)
+
+
+class Sources(NamedTuple):
+    """What is computed once per context. B is 1 or N, h is half the image size, and the frame is the pelvis's."""
+
+    images: Tensor  # (B, K, 3, H, H) in [0, 1]
+    guards: Tensor  # (B, K, 2, h, h): inverse depth, and 1 where no arm is in the way
+    points: Tensor  # (B, K * h * h, 3)
+    origins: Tensor  # (B, K, 3)
+    axes: Tensor  # (B, K, 3, 3)
+    offsets: Tensor  # (B, 15, 3)
+
+
+def _fill(total: Tensor, weight: Tensor, default: Tensor | float) -> Tensor:
+    """total (N, C, H, H) / weight (N, 1, H, H), taking from coarser and coarser averages where the weight is near 0."""
+    if total.shape[-1] > 1:
+        coarse = _fill(avg_pool2d(total, 2, ceil_mode=True), avg_pool2d(weight, 2, ceil_mode=True), default)
+        default = interpolate(coarse, total.shape[-2:], mode="bilinear")
+    return (total + 0.01 * default) / (weight + 0.01)
+
+
+class Reproject(Checkpointed):
+    kind = "lwm-gym reproject checkpoint"
+    config_class = ReprojectConfig
+    config: ReprojectConfig
+
+    def __init__(self, config: ReprojectConfig) -> None:
+        super().__init__(config)
+        self.image_size, self.context_frames, self.camera = config.image_size, config.context_frames, config.camera
+        self.depth = DepthNet(config.camera, config.widths)
+
+    def sources(self, context: Context) -> Sources:
+        context, half = context.last(self.context_frames), self.image_size // 2
+        images, poses, offsets = context.images / 255, context.poses, context.offsets[:, None]
+        depth = self.depth(images.flatten(0, 1), relative(poses, poses).flatten(0, 1)).clamp(-3, 3).exp()
+        arms = max_pool2d(render_arms(self.camera, self.image_size, poses, offsets)[:, :, 3].flatten(0, 1)[:, None], 4, 2, 1)
+        origins, axes = self.camera.extrinsics(poses, offsets)
+        local = pixel_rays(self.camera.lens, half).to(images).view(-1, 3) * depth.view(*poses.shape[:2], -1, 1)
+        points = local @ axes.mT + origins[:, :, None]
+        guards = torch.cat([1 / depth, (arms == 0).float()], 1).unflatten(0, poses.shape[:2])
+        return Sources(images, guards, points.flatten(1, 2), origins, axes, context.offsets)
+
+    def view(self, sources: Sources, poses: Tensor) -> Tensor:
+        """What bodies at `poses` (N, 48) would see -> (N, 4, H, H): RGB in [0, 1], and how much of it was seen."""
+        lens, size, half = self.camera.lens, self.image_size, self.image_size // 2
+        count, frames = len(poses), sources.images.shape[1]
+        origin, axes = self.camera.extrinsics(poses, sources.offsets)
+
+        # Colours splatted forwards would crack as the body walks up to them. So splat only depth, which fills smoothly.
+        points = (sources.points - origin[:, None]) @ axes
+        nearness = points.square().sum(-1).clamp_min(0.01).rsqrt()
+        x, y = ((lens.project(points) + 0.5) * half).floor().unbind(-1)
+        inside = (torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < half)
+        recency = torch.arange(1, frames + 1, device=poses.device).repeat_interleave(half * half)
+        weight = inside * recency * nearness.square() * 10  # near things hide far ones
+        cells = ((y * half + x) * inside).long()[:, None].expand(-1, 2, -1)
+        splat = poses.new_zeros(count, 2, half * half).scatter_add_(2, cells, torch.stack([weight * nearness, weight], 1))
+        total, weight = splat.view(count, 2, half, half).split(1, 1)
+        depth = 1 / _fill(total / weight.clamp_min(1), weight.clamp_max(1), 0.4)
+
+        # Then look each pixel up in the context frames, the newest that saw it winning.
+        rays = pixel_rays(lens, half).to(poses).view(-1, 3)
+        turn, shift = axes.mT[:, None] @ sources.axes, (origin[:, None] - sources.origins)[:, :, None] @ sources.axes
+        points = ((rays * depth.view(count, -1, 1))[:, None] @ turn + shift).view(count * frames, half, half, 3)
+        lookup = 2 * lens.project(points)
+        guards = sources.guards.expand(count, -1, -1, -1, -1).flatten(0, 1)
+        blocker, armless = grid_sample(guards, lookup, padding_mode="border", align_corners=False).unbind(1)
+        in_view = ((1 - torch.maximum(*lookup.abs().unbind(-1))) * half + 0.5).clamp(0, 1)
+        unhidden = (4 - 2 * blocker * points.square().sum(-1).sqrt()).clamp(0.05, 1)
+        trust = (in_view * armless**4 * unhidden).view(count, frames, half, half)
+        newer = torch.cat([(1 - trust[:, 1:]).flip(1).cumprod(1).flip(1), torch.ones_like(trust[:, :1])], 1)
+        share = interpolate(trust * newer, size, mode="bilinear")
+        # Upsampling the displacement, not the position, keeps the border exact.
+        flow = interpolate((lookup - 2 * lens.project(rays).view(half, half, 2)).permute(0, 3, 1, 2), size, mode="bilinear")
+        lookup = flow.permute(0, 2, 3, 1) + 2 * lens.project(pixel_rays(lens, size).to(poses))
+        images = sources.images.expand(count, -1, -1, -1, -1).flatten(0, 1)
+        colours = grid_sample(images, lookup, "bicubic", "border", align_corners=False).unflatten(0, (count, frames))
+        seen = share.sum(1, keepdim=True)
+        room = _fill((colours * share[:, :, None]).sum(1), seen, sources.images.mean((1, 3, 4))[..., None, None])
+        return torch.cat([draw_arms(room.clamp(0, 1), render_arms(self.camera, size, poses, sources.offsets)), seen], 1)
+
+    def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
+        sources, poses = self.sources(context), integrate(context.poses[:, -1], actions)
+        wanted = poses[:, -1:] if fidelity == "fast" else poses
+        return torch.stack([to_uint8(self.view(sources, pose)[:, :3]) for pose in wanted.unbind(1)], 1)

@@ -1,0 +1,1 @@
+"""Seeded homes, a ray caster and a procedural actor."""

@@ -1,0 +1,38 @@
+"""What a home is made of: axis-aligned solids with procedural materials. Metres, z up, the floor at z = 0."""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+
+Vector = tuple[float, float, float]
+
+BOX, CYLINDER, ELLIPSOID = range(3)  # each fills its bounding box; cylinders stand upright
+PAINT, WOOD, PLANKS, TILES, FABRIC, STONE, BOOKS, ART, OUTDOORS, GLOW, LEAVES, RUG, PANELS, STRIPES = range(14)
+
+# Columns of `Home.solids`, after the lower (0-2) and upper (3-5) corners.
+SHAPE, MATERIAL, COLOUR, SHADOW, COLUMNS = 6, 7, 8, 11, 12
+
+FLOOR_COVERING = 0.05  # anything lower is walked on
+
+
+@dataclass(frozen=True)
+class Home:
+    """Two furnished rooms side by side along x, joined by a doorway."""
+
+    seed: int
+    solids: np.ndarray  # (P, COLUMNS) float32
+    rooms: np.ndarray  # (2, 12) float32: lower corner, upper corner, lamp position, lamp colour
+    handles: np.ndarray  # (M, 5) float32: a free point by an object that a hand may reach, and the xy way to face it
+
+    def clearance(self, points: np.ndarray) -> np.ndarray:
+        """(..., 3) -> (...,) metres to the nearest wall or furniture; 0 inside one, or outside the home."""
+        obstacles = self.solids[self.solids[:, 5] > FLOOR_COVERING]
+        gap = np.maximum(obstacles[:, :3] - points[..., None, :], points[..., None, :] - obstacles[:, 3:6]).clip(0)
+        indoors = ((points[..., :2] > self.rooms[0, :2]) & (points[..., :2] < self.rooms[-1, 3:5])).all(-1)
+        return np.sqrt(np.square(gap).sum(-1).min(-1)) * (indoors & (points[..., 2] < self.rooms[0, 5]))
+
+    def digest(self) -> str:
+        """Changes when the home's geometry, materials or lamps do."""
+        millimetres = np.round(np.concatenate([self.solids, self.rooms]) * 1000).astype("<i4")
+        return hashlib.sha256(millimetres.tobytes()).hexdigest()[:16]

@@ -1,0 +1,95 @@
+"""One video frame: the waypoints, the view, the goal image, and the body against the goal pose."""
+
+import math
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+from torch import Tensor
+
+from ..body.kinematics import joint_positions, mje
+from ..body.poses import euler_to_matrix
+from ..body.skeleton import HEAD, LEAVES, PARENTS
+from ..body.waypoints import COLOURS, draw_waypoints
+
+TILE, _GAP, _CAPTION = 288, 8, 32
+_PAPER, _STAGE, _GRID, _INK, _GOAL = (22, 24, 28), (36, 39, 46), (60, 64, 74), (236, 238, 242), (255, 158, 66)
+_SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
+
+
+class Shot(NamedTuple):
+    """What one step showed. Images are uint8 (3, H, W); poses share one frame with z up."""
+
+    opening: Tensor  # the frame that the waypoints refer to
+    waypoints: Tensor | None  # (4, 2)
+    frames: Tensor  # (T, 3, H, W)
+    poses: Tensor  # (T, 48)
+    start_pose: Tensor  # (48,) when the goal was set
+    goal_image: Tensor
+    goal_pose: Tensor  # (48,)
+    offsets: Tensor  # (15, 3)
+    goal_label: str
+
+
+@cache
+def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(16)
+
+
+def _enlarge(image: Tensor) -> Image.Image:
+    return Image.fromarray(image.permute(1, 2, 0).numpy()).resize((TILE, TILE), Image.Resampling.BICUBIC)
+
+
+def draw_panels(shot: Shot, first: int = 0) -> list[np.ndarray]:
+    """RGB pictures (328, 1192, 3) of the shot's frames from `first` on."""
+    opening, goal = _enlarge(shot.opening), _enlarge(shot.goal_image)
+    if shot.waypoints is not None:
+        dotted = draw_waypoints(torch.from_numpy(np.array(opening)).permute(2, 0, 1)[None], shot.waypoints[None], 7)
+        opening = _enlarge(dotted[0])
+    panels = []
+    for frame, pose in zip(shot.frames[first:], shot.poses[first:], strict=True):
+        tiles = {
+            "Start" if shot.waypoints is None else "Start and waypoints": opening,
+            "View": _enlarge(frame),
+            f"Goal {shot.goal_label}": goal,
+            f"Body, goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m": _draw_bodies(shot, pose),
+        }
+        panel = Image.new("RGB", (len(tiles) * (TILE + _GAP) + _GAP, _CAPTION + TILE + _GAP), _PAPER)
+        for column, (caption, tile) in enumerate(tiles.items()):
+            panel.paste(tile, (left := _GAP + column * (TILE + _GAP), _CAPTION))
+            ImageDraw.Draw(panel).text((left + 2, 7), caption, _INK, _font())
+        panels.append(np.array(panel))
+    return panels
+
+
+def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
+    """From behind, above and to the right of where the body began, over a half-metre grid."""
+    size = TILE * _SMOOTHING
+    start, goal, now = (joint_positions(p, shot.offsets) for p in (shot.start_pose, shot.goal_pose, pose))
+    floor = float(start[0, 2]) - 0.95
+    axes = euler_to_matrix(torch.tensor([0.0, 0.5, float(shot.start_pose[5]) + 1.0]))[:, 1:]
+    held = torch.cat([start, goal])
+    seen = torch.cat([held, held * torch.tensor([1, 1, 0]) + torch.tensor([0, 0, floor])]) @ axes
+    middle, metres = (seen.amax(0) + seen.amin(0)) / 2, max(2.2, float((seen.amax(0) - seen.amin(0)).max()) + 0.8)
+
+    def pixels(points: Tensor) -> list[tuple[float, float]]:
+        return [(x, y) for x, y in (size / 2 - (points @ axes - middle) * size / metres).tolist()]
+
+    image = Image.new("RGB", (size, size), _STAGE)
+    draw = ImageDraw.Draw(image)
+    x, y = (math.floor(value) for value in start[0, :2].tolist())
+    for step in np.arange(-6, 6.1, 0.5).tolist():
+        for ends in ([(x + step, y - 6), (x + step, y + 6)], [(x - 6, y + step), (x + 6, y + step)]):
+            draw.line(pixels(torch.tensor([(*end, floor) for end in ends])), _GRID, 2)
+    for joints, colour in ((goal, _GOAL), (now, _INK)):
+        points, (foot,) = pixels(joints), pixels(torch.tensor([[*joints[0, :2].tolist(), floor]]))
+        draw.line([points[0], foot], colour, 2)
+        draw.ellipse((foot[0] - 18, foot[1] - 8, foot[0] + 18, foot[1] + 8), outline=colour, width=3)
+        for joint, parent in enumerate(PARENTS[1:], 1):
+            draw.line([points[parent], points[joint]], colour, 8)
+        for leaf, dot in zip(LEAVES, COLOURS, strict=True):
+            (u, v), radius = points[leaf], 17 if leaf == HEAD else 11
+            draw.ellipse((u - radius, v - radius, u + radius, v + radius), dot, colour, 4)
+    return image.reduce(_SMOOTHING)
