@@ -1,8 +1,10 @@
-"""Where a search should start. It belongs to an action space, so that all planners share it."""
+"""A distribution over plans. The one that a search starts from belongs to the action space, so planners share it."""
 
 from dataclasses import dataclass
 
 import numpy as np
+
+_KEPT_SPREAD = 0.4
 
 
 @dataclass(frozen=True)
@@ -12,6 +14,7 @@ class Prior:
     mean: np.ndarray
     std: np.ndarray
     examples: np.ndarray | None = None  # (M, A) actions that people really take; without them it is Gaussian
+    directions: np.ndarray | None = None  # (M, ..., A) a Gaussian's correlated part, on top of `std`
 
     def repeat(self, steps: int) -> "Prior":
         """The prior of `steps` independent actions: (A,) -> (steps, A)."""
@@ -19,6 +22,20 @@ class Prior:
 
     def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """(count, ..., A), not clipped."""
-        if self.examples is None:
-            return rng.normal(self.mean, self.std, (count, *self.mean.shape))
-        return rng.choice(self.examples, (count, *self.mean.shape[:-1]))
+        if self.examples is not None:
+            return rng.choice(self.examples, (count, *self.mean.shape[:-1]))
+        plans = rng.normal(self.mean, self.std, (count, *self.mean.shape))
+        if self.directions is not None:
+            plans += np.tensordot(rng.normal(size=(count, len(self.directions))), self.directions, 1)
+        return plans
+
+    def refit(self, plans: np.ndarray, weights: np.ndarray | None = None) -> "Prior":
+        """The Gaussian of `plans` (M, ..., A), with their correlations.
+
+        It keeps a share of the present spread, because a few plans span too few directions to search in.
+        """
+        weights = np.ones(len(plans)) if weights is None else weights
+        shares = (weights / weights.sum()).reshape(-1, *[1] * self.mean.ndim)
+        mean = (shares * plans).sum(0)
+        spread = np.sqrt(self.std**2 + (0 if self.directions is None else (self.directions**2).sum(0)))
+        return Prior(mean, _KEPT_SPREAD * spread, directions=np.sqrt(shares) * (plans - mean))

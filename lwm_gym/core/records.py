@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -37,7 +38,7 @@ class Context:
         frames = torch.arange(length - count, length).clamp_min(0)
         return replace(self, images=self.images[:, frames], poses=self.poses[:, frames])
 
-    def rows(self, rows: slice) -> "Context":
+    def rows(self, rows: slice | np.ndarray) -> "Context":
         """Some of the batch. A shared past stays shared."""
         if len(self.images) == 1:
             return self

@@ -44,8 +44,7 @@ def observe(context: Context, goal: Tensor, frames_left: int) -> Observation:
     return {key: value.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy() for key, value in tensors.items()}
 
 
-def restore(observation: Mapping[str, Any], space: spaces.Dict, device: torch.device) -> tuple[Context, Tensor, int]:
-    """One observation -> its context (N = 1), goal image (3, H, W) and frames left."""
+def check_observation(observation: Mapping[str, Any], space: spaces.Dict) -> None:
     for key, box in space.items():
         value = np.asarray(observation.get(key) if isinstance(observation, Mapping) else None)
         if value.shape != box.shape or value.dtype != box.dtype or not np.isfinite(value).all():
@@ -53,6 +52,11 @@ def restore(observation: Mapping[str, Any], space: spaces.Dict, device: torch.de
                 f"the observation needs a finite {key!r} of shape {box.shape} and dtype {box.dtype}, but has shape "
                 f"{value.shape} and dtype {value.dtype}; pass one observation, as the unwrapped env returns it"
             )
+
+
+def restore(observation: Mapping[str, Any], space: spaces.Dict, device: torch.device) -> tuple[Context, Tensor, int]:
+    """One observation -> its context (N = 1), goal image (3, H, W) and frames left."""
+    check_observation(observation, space)
     part = {key: torch.from_numpy(np.array(observation[key])).to(device) for key in space}
     images = torch.cat([part["past_images"], part["image"]], -1).permute(2, 0, 1).unflatten(0, (1, -1, 3))
     context = Context(images.contiguous(), part["poses"].view(1, -1, POSE_DIM), part["offsets"].view(1, JOINTS, 3))

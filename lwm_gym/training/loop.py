@@ -15,6 +15,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from ..core.errors import check_count
 from ..core.storage import FORMAT_VERSION, replacing
 from ..models.checkpoints import M
+from .muon import Muon
 
 Report = Callable[[int, dict[str, float]], None]
 """Told the number of steps done, and the latest figures when there are new ones."""
@@ -56,12 +57,11 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, device: torch.de
     model = objective.build().to(device)
     average = copy.deepcopy(model).eval().requires_grad_(False)
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    # Muon takes matrices only, so it gets flat views of the weights.
-    kernels = {p: p.detach().flatten(1) for name, p in model.named_parameters() if _is_kernel(name, p)}
+    kernels = dict.fromkeys(p for name, p in model.named_parameters() if _is_kernel(name, p))
     parts: dict[str, Any] = {
         "model": model,
         "average": average,
-        "muon": torch.optim.Muon(kernels.values(), weight_decay=schedule.weight_decay, adjust_lr_fn="match_rms_adamw"),
+        "muon": Muon(list(kernels), schedule.weight_decay),
         "adam": torch.optim.AdamW([p for p in trained if p not in kernels], betas=(0.9, 0.95), weight_decay=0),
     }
     recipe = {**asdict(model.config), **asdict(schedule), "save_every": None}
@@ -79,8 +79,6 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, device: torch.de
         model.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(trained, 1.0)
-        for parameter, view in kernels.items():
-            view.grad = None if parameter.grad is None else parameter.grad.flatten(1)
         for optimiser in (parts["muon"], parts["adam"]):
             optimiser.param_groups[0]["lr"] = schedule.rate(step)
             optimiser.step()

@@ -1,4 +1,4 @@
-"""What PEVA learns from: one target frame per window, a random time skip ahead."""
+"""What PEVA learns from: target frames that lie random time skips ahead of a context."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,10 @@ from ..body.poses import action_between
 from ..models.embeddings import grid_sinusoids
 from ..models.peva.model import Peva, PevaConfig
 from ..models.peva.network import Attention, CDiT
-from ..models.reprojection import Reproject
-from .windows import Windows
+from ..models.reprojection import Reproject, Sources
+from .windows import Batch, Windows
+
+_TARGETS = 3  # per window, which share the cost of its depth
 
 
 @torch.no_grad()
@@ -52,10 +54,12 @@ class PevaObjective:
     def loss(self, model: Peva, size: int, rng: np.random.Generator) -> Tensor:
         longest = self.config.max_skip
         skips = np.where(rng.random(size) < 0.3, longest, rng.integers(1, longest + 1, size))  # plans use the longest
+        rows = np.arange(size) // _TARGETS
         with torch.autocast(self.train.device.type, enabled=False):
-            batch = self.train.sample(size, model.context_frames, rng)
+            batch = self.train.sample(int(rows[-1]) + 1, model.context_frames, rng)
+            sources = model.guide and Sources(*(part[rows] for part in model.guide.sources(batch.context)))
+            batch = Batch(batch.context.rows(rows), batch.future[rows], [batch.starts[row] for row in rows])
             actions = action_between(batch.context.poses[:, -1], batch.future[np.arange(size), skips - 1])
-            sources = model.guide and model.guide.sources(batch.context)
         denoiser, base = model.prepare(batch.context, sources, actions, torch.from_numpy(skips).to(actions))
         return model.diffusion.training_step(denoiser, model.gain * (batch.read("images", skips.tolist()) / 255 - base))[0]
 

@@ -1,0 +1,25 @@
+"""The cross-entropy method."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from lwm_gym.core.errors import check_count
+from lwm_gym.core.prior import Prior
+
+from .planner import SearchAgent
+
+
+class CEMAgent(SearchAgent):
+    """Refits the belief to the `elites` best candidates, by default an eighth of them."""
+
+    def __init__(
+        self, env: gym.Env[Any, Any], seed: int | None = None, *, elites: int | None = None, **search: Any
+    ) -> None:
+        super().__init__(env, seed, **search)
+        self.elites = max(1, self.samples // 8) if elites is None else elites
+        check_count("elites", self.elites, 1, self.samples)
+
+    def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
+        return belief.refit(candidates[: self.elites])
