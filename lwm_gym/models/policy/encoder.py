@@ -45,7 +45,7 @@ class ContextEncoder(nn.Module):
     def _tokens(self, images: Tensor) -> Tensor:
         """uint8 (N, 3, H, W) -> (N, L, E), unpooled."""
         mean, std = (torch.tensor(v, device=images.device)[:, None, None] for v in _IMAGENET)
-        return self.encoder.forward_features((images / 255 - mean) / std)
+        return self.encoder.forward_features(images.float().mul_(1 / 255 / std).sub_(mean / std))
 
     def forward(self, context: Context, waypoints: Tensor) -> Tensor:
         """Waypoints (N, 4, 2) -> context vectors (N, D). A shared past is encoded once."""
