@@ -1,7 +1,7 @@
 """Terminal output that the commands share. Progress and problems go to stderr, results to stdout."""
 
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 # Markup is off so that users' file names are printed as they are.
 results = Console(markup=False, highlight=False, emoji=False)
@@ -9,4 +9,5 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def progress_bar() -> Progress:
-    return Progress(*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn(), console=messages)
+    label = TextColumn("{task.description}", markup=False)
+    return Progress(label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=messages)

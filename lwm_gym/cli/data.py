@@ -96,3 +96,6 @@ def benchmark(mocap: Path, /, out: Path, split: Split = "test", homes: Homes = "
         image_size: Pixels across a frame.
     """
     _summarise(build_benchmark(Manifest.load(split), mocap.expanduser(), homes, out, image_size))
+
+
+COMMANDS = {"import": import_motion, "generate": generate, "benchmark": benchmark}

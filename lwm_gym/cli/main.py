@@ -1,21 +1,38 @@
-"""The `lwm` entry point."""
+"""The `lwm` entry point. It imports only the chosen command, so that `lwm --help` does not wait for torch."""
 
+import argparse
 import sys
+from importlib.metadata import version
+from pkgutil import resolve_name
 
 import tyro
 
-from . import data, train
 from .console import messages
+
+_COMMANDS: dict[str, tuple[str, str]] = {
+    "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
+    "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
+    "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
+    "train": ("train:COMMANDS", "train a policy or a world model"),
+    "bench": ("bench:bench", "time the fast PEVA path against the reference's"),
+}
 
 
 def main(args: list[str] | None = None) -> None:
     args = sys.argv[1:] if args is None else args
-    groups = {
-        "data": {"import": data.import_motion, "generate": data.generate, "benchmark": data.benchmark},
-        "train": {"policy": train.policy, "world-model": train.world_model, "depth": train.depth},
-    }
+    parser = argparse.ArgumentParser("lwm", description="Plan inside a frozen first-person world model.")
+    parser.add_argument("--version", action="version", version=version("lwm-gym"))
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, (_, summary) in _COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    name = parser.parse_args(args[:1] or ["--help"]).command
     try:
-        tyro.extras.subcommand_cli_from_dict(groups[args[0]], args=args[1:], prog=f"lwm {args[0]}")
+        command = resolve_name(f"{__package__}.{_COMMANDS[name][0]}")
+        run = tyro.extras.subcommand_cli_from_dict if isinstance(command, dict) else tyro.cli
+        run(command, args=args[1:], prog=f"lwm {name}")
     except (ValueError, OSError) as error:
         messages.print(f"lwm: {error}")
         sys.exit(1)
+    except KeyboardInterrupt:
+        messages.print("lwm: stopped; what was finished is kept")
+        sys.exit(130)

@@ -120,3 +120,6 @@ def world_model(
     network = NetworkConfig(depth, width, heads, train.image_size, patch_size, context_size, *channels, "mlp", 64)
     config = PevaConfig(network, train.camera, guiding.config if guiding else None, prediction, max_skip)
     _run(PevaObjective(config, guiding, train, held_out), schedule, out, device)
+
+
+COMMANDS = {"policy": policy, "world-model": world_model, "depth": depth}

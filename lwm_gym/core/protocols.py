@@ -63,3 +63,7 @@ class TaskSource(Protocol):
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
         """A random task, or the one numbered `index`."""
         ...
+
+    def identity(self) -> str:
+        """Text that differs between sources whose numbered tasks differ."""
+        ...

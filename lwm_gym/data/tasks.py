@@ -65,6 +65,9 @@ class GeneratedTasks:
 
     shape: TaskShape
 
+    def identity(self) -> str:
+        return repr(self)
+
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
         index = int(rng.integers(2**62)) if index is None else index
         check_count("task", index, 0, 2**62)
@@ -119,6 +122,9 @@ class DatasetTasks:
 
     def __len__(self) -> int:
         return len(self.starts)
+
+    def identity(self) -> str:
+        return repr((self.shape, self.starts))  # a recording's name includes its source and home
 
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
         index = int(rng.integers(len(self))) if index is None else index

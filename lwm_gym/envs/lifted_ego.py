@@ -24,7 +24,7 @@ from .dynamics import Dynamics, fork_generator
 from .observations import MAX_DEADLINE, Observation, observation_space, observe
 
 MAX_TASK_FRAMES = 4096
-_MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
+MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
 
 
 class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
@@ -166,7 +166,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
     def _info(self) -> dict[str, Any]:
         info = {"task": self.task.name, "goal": self._goal, "cost": self._cost}
-        for key, now, initial in zip(_MJE_KEYS, self._errors, self._initial_errors, strict=True):
+        for key, now, initial in zip(MJE_KEYS, self._errors, self._initial_errors, strict=True):
             info |= {key: now, f"initial_{key}": initial}
         return info
 

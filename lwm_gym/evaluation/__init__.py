@@ -1,1 +1,1 @@
-"""Planning results, model quality and speed."""
+"""Runs agents on shared tasks, stores and summarises the results, and measures the models."""

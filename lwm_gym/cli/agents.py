@@ -1,0 +1,70 @@
+"""Agents as the command line names them: NAME[@MODE][,SETTING=VALUE...]."""
+
+import ast
+import inspect
+import pkgutil
+import runpy
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.metadata import entry_points
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from ..core.errors import check_choice, unknown
+from ..envs.actions import ACTION_MODES
+from ..evaluation.episodes import Actor
+
+
+class AgentSpec(NamedTuple):
+    name: str
+    action_mode: str
+    settings: dict[str, Any]
+
+    @classmethod
+    def parse(cls, text: str, action_mode: str) -> "AgentSpec":
+        head, *pairs = text.split(",")
+        name, _, mode = head.partition("@")
+        check_choice("action mode", mode or action_mode, ACTION_MODES)
+        settings = {}
+        for key, equals, value in (pair.partition("=") for pair in pairs):
+            if not equals:
+                raise ValueError(f"cannot read {key!r} in {text!r}; write settings as in 'cem@joint,samples=16'")
+            settings[key] = value
+            with suppress(ValueError, SyntaxError):  # what is not a Python literal is a string
+                settings[key] = ast.literal_eval(value)
+        return cls(name, mode or action_mode, settings)
+
+    @property
+    def label(self) -> str:
+        return ",".join([self.name, *(f"{key}={value}" for key, value in sorted(self.settings.items()))])
+
+    def build(self, env: gym.Env[Any, Any]) -> Actor:
+        factory = _find(self.name)
+        known = {key for cls in getattr(factory, "__mro__", [factory])[:-1] or [factory] for key in _keywords(cls)}
+        for key in self.settings.keys() - known:
+            raise unknown(f"setting of {self.name}", key, sorted(known) or ["(it has none)"])
+        return factory(env, **self.settings)
+
+
+def _keywords(function: Callable[..., Any]) -> list[str]:
+    """The settings that follow the env. The seed is the evaluation's to choose."""
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    return [p.name for p in parameters if p.name != "seed" and p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
+
+
+def _find(name: str) -> Callable[..., Actor]:
+    installed = entry_points(group="lwm_gym.agents")
+    if name in installed.names:
+        return installed[name].load()
+    source, colon, attribute = name.rpartition(":")
+    if not colon:
+        raise unknown("agent", name, sorted(installed.names), "'file.py:Class', or 'module:Class'")
+    if not source.endswith(".py"):
+        try:
+            return pkgutil.resolve_name(name)
+        except (ImportError, AttributeError) as error:
+            raise ValueError(f"cannot import the agent {name!r}: {error}") from error
+    classes = {key: value for key, value in runpy.run_path(source).items() if isinstance(value, type)}
+    check_choice(f"class in {source}", attribute, classes)
+    return classes[attribute]

@@ -1,0 +1,47 @@
+"""`lwm demo`: one recorded episode, and a small comparison of the agents."""
+
+from pathlib import Path
+
+from ..core.errors import check_count
+from ..envs.lifted_ego import LiftedEgoEnv
+from ..envs.recording import RecordEpisodes
+from ..evaluation.episodes import run_episode
+from ..evaluation.statistics import summarise
+from .agents import AgentSpec
+from .console import progress_bar, results
+from .tables import print_summary
+
+_SAMPLES, _ITERATIONS = 24, 3
+_PLANNERS, _BASELINES = ("cem", "mppi", "cem@joint"), ("unconditioned", "random")
+
+
+def demo(out: Path = Path("demo"), num_tasks: int = 8, seed: int = 0, device: str = "auto") -> None:
+    """Record CEM reaching three goals, then compare the agents on a few tasks at a small budget.
+
+    Args:
+        out: The folder for the video.
+        num_tasks: Tasks in the comparison.
+        seed: Chooses the tasks and the noise.
+        device: Where the models run.
+    """
+    check_count("num_tasks", num_tasks, 1, 1000)
+    check_count("seed", seed, 0, 2**32)
+    specs = [AgentSpec.parse(f"{name},samples={_SAMPLES},iterations={_ITERATIONS}", "waypoint") for name in _PLANNERS]
+    specs += [AgentSpec.parse(name, "waypoint") for name in _BASELINES]
+    with progress_bar() as progress:
+        for _ in progress.track([0], description="Recording (a first run also compiles the renderer)"):
+            with RecordEpisodes(LiftedEgoEnv(device=device), out) as recorder:
+                run_episode(recorder, AgentSpec.parse("cem", "waypoint").build(recorder), "cem", seed, seed)
+        bar, runs = progress.add_task("Comparing agents", total=len(specs) * num_tasks), []
+        for spec in specs:
+            agent = spec.build(env := LiftedEgoEnv(spec.action_mode, goals=1, device=device))
+            runs.append([])
+            for task in range(seed, seed + num_tasks):
+                runs[-1].append(run_episode(env, agent, spec.name, task, seed))
+                progress.advance(bar)
+    print_summary(summarise(runs), intervals=False)
+    results.print(
+        f"Planners had {_ITERATIONS} × {_SAMPLES} model calls, not the usual 6 × 64. So few tasks give only a rough "
+        f"ranking; `lwm eval` gives intervals.\nVideo of CEM at the usual budget: {recorder.paths[0]}",
+        soft_wrap=True,
+    )
