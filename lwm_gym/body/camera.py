@@ -68,7 +68,7 @@ class Lens:
 class Camera:
     """A lens whose image edges are at ±0.5, fixed to the head segment."""
 
-    lens: Lens = Lens()  # noqa: RUF009 (frozen)
+    lens: Lens = Lens()
     position: tuple[float, float, float] = (0.10, 0.0, 0.10)  # metres in the head's frame
     angles: tuple[float, float, float] = (0.0, 0.26, 0.0)  # from looking along the head's x; positive pitch is down
 

@@ -43,8 +43,9 @@ def bench(
         timing = time_peva(SIZES[size], context_frames, steps, where)
     speedup = timing.baseline_seconds / timing.seconds
     results.print(
-        f"{name}, {size}, {steps} steps: all tokens {timing.baseline_seconds:.1f} s, target only {timing.seconds:.1f} s, "
-        f"{speedup:.2f}× faster; the samples differ by {timing.difference:.0e} of their largest value",
+        f"{name}, {size}, {steps} steps: all tokens {timing.baseline_seconds:.1f} s, "
+        f"target only {timing.seconds:.1f} s, {speedup:.2f}× faster; "
+        f"the samples differ by {timing.difference:.0e} of their largest value",
         soft_wrap=True,
     )
     if out:

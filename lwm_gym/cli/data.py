@@ -85,7 +85,9 @@ def generate(
     _summarise(dataset)
 
 
-def benchmark(mocap: Path, /, out: Path, split: Split = "test", homes: Homes = "training", image_size: int = 64) -> None:
+def benchmark(
+    mocap: Path, /, out: Path, split: Split = "test", homes: Homes = "training", image_size: int = 64
+) -> None:
     """Build the planning benchmark's tasks as a dataset folder.
 
     Args:

@@ -24,7 +24,12 @@ def print_summary(summary: Summary, intervals: bool = True) -> None:
             gap = "" if row is first else _format(row.gap_to_first, "+.3f")
             figures = [_format(row.mje, ".3f"), _format(row.share_of_start, ".2f"), gap]
         calls = "" if row.model_calls is None else f"{row.model_calls:.0f}"
-        table.add_row(row.agent + " (oracle)" * row.oracle, row.action_mode or "", *figures, calls, f"{row.seconds:.1f}")
-    results.print(table, width=200, crop=False)
+        table.add_row(
+            row.agent + " (oracle)" * row.oracle, row.action_mode or "", *figures, calls, f"{row.seconds:.1f}"
+        )
+    table.width = results.measure(table, options=results.options.update_width(10_000)).maximum  # never wrapped
+    results.print(table, crop=False)
     note = " Brackets are 95% intervals, bootstrapped by clip." * intervals
-    results.print(f"{summary.tasks} tasks from {summary.clips} clips. Calls and seconds are per goal.{note}", soft_wrap=True)
+    results.print(
+        f"{summary.tasks} tasks from {summary.clips} clips. Calls and seconds are per goal.{note}", soft_wrap=True
+    )

@@ -4,7 +4,7 @@ import torch
 
 
 def choose_device(name: str | torch.device) -> torch.device:
-    """ "auto" is the first CUDA GPU if there is one, and otherwise the CPU."""
+    """The name "auto" is the first CUDA GPU if there is one, and otherwise the CPU."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
     try:

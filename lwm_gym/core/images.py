@@ -17,4 +17,6 @@ def resize(images: Tensor, size: int) -> Tensor:
     if images.shape[-2:] == (size, size):
         return images
     flat = interpolate(images.reshape(-1, *images.shape[-3:]).float(), size, mode="bilinear", antialias=True)
-    return (flat if images.is_floating_point() else flat.round()).to(images.dtype).reshape(*images.shape[:-2], size, size)
+    return (
+        (flat if images.is_floating_point() else flat.round()).to(images.dtype).reshape(*images.shape[:-2], size, size)
+    )

@@ -43,7 +43,9 @@ def read_record(path: Path, classes: dict[str, type[T]]) -> T:
     if not isinstance(found, str) or found not in classes:
         raise ValueError(f"{path} describes a {found or 'file of another program'}, but a {kind} is needed here")
     if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
-        raise ValueError(f"{path} has format version {version}, and this release reads {FORMAT_VERSION}; upgrade lwm-gym")
+        raise ValueError(
+            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}; upgrade lwm-gym"
+        )
     try:
         return TypeAdapter(classes[found]).validate_python(fields)
     except ValidationError as error:

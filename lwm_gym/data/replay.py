@@ -37,7 +37,9 @@ def record_actor(dataset: Dataset, seed: int, number: int, frames: int, homes: S
     record(dataset, name, name, "actor", home, act_out(make_home(home), frames, np.random.default_rng([seed, number])))
 
 
-def find_home(poses: Tensor, homes: Sequence[int], rng: np.random.Generator, tries: int) -> tuple[int, Placement] | None:
+def find_home(
+    poses: Tensor, homes: Sequence[int], rng: np.random.Generator, tries: int
+) -> tuple[int, Placement] | None:
     """A random one of `homes` with room for the motion (T, 48), and where."""
     for home in rng.choice(homes, tries).tolist():
         if placement := find_placement(make_home(home), poses, rng):
@@ -81,7 +83,7 @@ def _vary(motion: Motion, replay: int, rng: np.random.Generator) -> Tensor:
 def _pieces(
     poses: Tensor, start: int, homes: Sequence[int], rng: np.random.Generator
 ) -> Iterator[tuple[int, int, Tensor]]:
-    """(first frame, home, placed poses): the whole motion if it fits, or else halves that overlap by a task's length."""
+    """(first frame, home, placed poses): the whole motion if it fits, or else halves that overlap by 2 s."""
     if len(poses) < _SHORTEST:
         return
     if len(poses) <= _LONGEST and (found := find_home(poses, homes, rng, tries=5)):

@@ -49,7 +49,13 @@ class TaskShape:
         return self.goals * self.horizon
 
     def cut(
-        self, clip: str, poses: Tensor, start: int, images: Callable[[list[int]], Tensor], offsets: Tensor, home: int | None
+        self,
+        clip: str,
+        poses: Tensor,
+        start: int,
+        images: Callable[[list[int]], Tensor],
+        offsets: Tensor,
+        home: int | None,
     ) -> Task:
         """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
         past = [max(frame, 0) for frame in range(start + 1 - self.context_frames, start + 1)]
@@ -111,12 +117,14 @@ class DatasetTasks:
             starts = []
             for name, recording in recordings.items():
                 if recording.length > shape.span:
-                    worth = worth_planning(shape.camera, recording.read("poses"), shape.horizon, recording.read("offsets"))
+                    worth = worth_planning(
+                        shape.camera, recording.read("poses"), shape.horizon, recording.read("offsets")
+                    )
                     starts += [(name, int(start)) for start in np.flatnonzero(worth[: recording.length - shape.span])]
         if not starts:
             raise ValueError(
-                f"{self.dataset.folder} has no task with {shape.goals} goal(s), {shape.horizon} frames apart, the first "
-                f"in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or import longer motion"
+                f"{self.dataset.folder} has no task with {shape.goals} goal(s), {shape.horizon} frames apart, the "
+                f"first in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or import longer motion"
             )
         return starts
 

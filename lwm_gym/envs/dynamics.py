@@ -48,7 +48,9 @@ class Dynamics:
     @torch.no_grad()
     def step(self, context: Context, actions: Tensor, rng: Generator) -> Transition:
         joint, model = self.lift(context, actions, rng), self.world_model
-        frames = torch.cat([model.predict(context.rows(rows), joint[rows], rng, self.fidelity) for rows in _chunks(joint)])
+        frames = torch.cat(
+            [model.predict(context.rows(rows), joint[rows], rng, self.fidelity) for rows in _chunks(joint)]
+        )
         shape = (*joint.shape[:2], 3, model.image_size, model.image_size)
         last_only = self.fidelity == "fast" and frames.shape == (shape[0], 1, *shape[2:])
         if frames.dtype != torch.uint8 or not (frames.shape == shape or last_only):

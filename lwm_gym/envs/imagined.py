@@ -65,7 +65,9 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self._real = env if self.oracle else None
         self._real_space = env.observation_space
         self.single_action_space = dynamics.action_space()
-        self.single_observation_space = observation_space(dynamics.world_model.image_size, env.task_shape.context_frames)
+        self.single_observation_space = observation_space(
+            dynamics.world_model.image_size, env.task_shape.context_frames
+        )
         self.action_space = batch_space(self.single_action_space, num_envs)
         self._context: Context | None = None
 
@@ -74,7 +76,9 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """Built on demand: its bounds are several times the size of a batch of observations."""
         return batch_space(self.single_observation_space, self.num_envs)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         super().reset(seed=seed)
         if not options or "observation" not in options:
             raise ValueError("an imagined env starts from an observation: reset(options={'observation': obs})")
@@ -89,7 +93,9 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self._goal, self._frames_left = resize(goal, size), frames_left
         self._costs = self.dynamics.costs(context, self._goal).repeat(self.num_envs)
         start = observe(context, self._goal, frames_left)
-        return {key: value.repeat(self.num_envs, 0) for key, value in start.items()}, self._info(cost=self._costs.copy())
+        return {key: value.repeat(self.num_envs, 0) for key, value in start.items()}, self._info(
+            cost=self._costs.copy()
+        )
 
     def step(self, actions: ArrayLike) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         context, _, joint_actions = self.dynamics.step(*self._inputs(actions))

@@ -100,7 +100,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             raise ValueError("the policy was trained with another camera than the world model's; pass one that matches")
         return self.policy
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Observation, dict[str, Any]]:
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Observation, dict[str, Any]]:
         """`options={"task": i}` starts task number i of the task source. A `Task` is started as it is."""
         super().reset(seed=seed)
         for key in (options or {}).keys() - {"task"}:

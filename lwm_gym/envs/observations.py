@@ -41,7 +41,9 @@ def observe(context: Context, goal: Tensor, frames_left: int) -> Observation:
         "offsets": context.offsets.flatten(1),
         "frames_left": torch.full((count, 1), float(frames_left)),
     }
-    return {key: value.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy() for key, value in tensors.items()}
+    return {
+        key: value.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy() for key, value in tensors.items()
+    }
 
 
 def check_observation(observation: Mapping[str, Any], space: spaces.Dict) -> None:

@@ -56,7 +56,9 @@ def time_peva(config: NetworkConfig, context_frames: int, steps: int, device: to
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         network = CDiT(replace(config, context_size=context_frames)).to(device)
-        latents = torch.randn(1, context_frames + 1, config.in_channels, config.input_size, config.input_size).to(device)
+        latents = torch.randn(1, context_frames + 1, config.in_channels, config.input_size, config.input_size).to(
+            device
+        )
         inputs = latents[:, :-1], 0.1 * torch.randn(1, config.action_size).to(device), torch.ones(1, device=device)
     diffusion, seconds, samples = Diffusion(1000, "linear", "epsilon", False, True), [], []
     for make in (all_tokens_denoiser, make_denoiser):

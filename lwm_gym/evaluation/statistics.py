@@ -53,7 +53,7 @@ class Summary:
 
 
 def summarise(runs: Sequence[Sequence[Episode]]) -> Summary:
-    """A row for each agent's episodes, which must be of the same tasks in the same order, and one for standing still."""
+    """A row for each agent's episodes, which must be of the same tasks, and one for standing still."""
     first = runs[0]
     if any([episode.task for episode in run] != [episode.task for episode in first] for run in runs):
         raise ValueError("agents can be compared only on the same tasks, in the same order")

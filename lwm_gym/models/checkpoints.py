@@ -23,7 +23,9 @@ class Checkpointed(nn.Module):
 
     def save(self, folder: Path, half: bool = False) -> None:
         """`half` stores float16, for half the size."""
-        state = {key: value.to("cpu", torch.float16 if half else torch.float32) for key, value in self.state_dict().items()}
+        state = {
+            key: value.to("cpu", torch.float16 if half else torch.float32) for key, value in self.state_dict().items()
+        }
         with replacing(folder / "weights.safetensors") as scratch:
             save_file({key: value.contiguous() for key, value in state.items()}, scratch)
         write_record(folder / "config.json", self.kind, self.config)

@@ -7,6 +7,8 @@ from torch import Tensor
 from ..body.camera import Lens
 from .alignment import align
 
+_TURN_WEIGHT = 0.025  # per radian
+
 
 def pixel_cost(images: Tensor, goal: Tensor) -> Tensor:
     """The mean squared error, with pixels in [0, 1]."""
@@ -24,5 +26,7 @@ class RotationCost:
 
     def __call__(self, images: Tensor, goal: Tensor) -> Tensor:
         small, goals, overlap, turn = align(self.lens, images, goal)
-        difference = (small - goals).abs().mean(1, keepdim=True)
-        return (difference * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1) + 0.02 * turn.norm(dim=1)
+        # The mean of square roots forgives a few very wrong pixels, such as those that a model had to guess.
+        roots = (small - goals).abs().mean(1, keepdim=True).sqrt()
+        left = (roots * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1)
+        return left.square() + _TURN_WEIGHT * turn.norm(dim=1)

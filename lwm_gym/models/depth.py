@@ -1,5 +1,7 @@
 """A small U-Net that predicts metric depth from one frame."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
@@ -16,7 +18,7 @@ class DepthNet(nn.Module):
         super().__init__()
         self.camera = camera
         self.stem = nn.Sequential(nn.Conv2d(7, widths[0], 4, 2, 1), nn.ReLU())
-        pairs = list(zip(widths, widths[1:], strict=False))
+        pairs = list(pairwise(widths))
         self.down = nn.ModuleList(nn.Sequential(_block(a, b, 2), _block(b, b)) for a, b in pairs)
         self.whole = nn.Sequential(nn.Linear(widths[-1], 256), nn.ReLU(), nn.Linear(256, widths[-1]))
         self.narrow = nn.ModuleList(nn.Conv2d(b, a, 1) for a, b in reversed(pairs))

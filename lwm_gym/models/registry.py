@@ -31,13 +31,17 @@ def _folder(kind: str, name: object, bundled: list[str], also: str) -> Path:
 
 
 @lru_cache(maxsize=8)
-def _shared(classes: tuple[type[Checkpointed], ...], folder: Path, device: torch.device, stamps: tuple[int, ...]) -> Any:
+def _shared(
+    classes: tuple[type[Checkpointed], ...], folder: Path, device: torch.device, stamps: tuple[int, ...]
+) -> Any:
     return load_checkpoint(folder, *classes).to(device)
 
 
 def _load(folder: Path, device: torch.device, *classes: type[Checkpointed]) -> Any:
     """Envs share one copy of the weights, until the files change."""
-    return _shared(classes, folder.resolve(), device, tuple(path.stat().st_mtime_ns for path in sorted(folder.glob("[!.]*"))))
+    return _shared(
+        classes, folder.resolve(), device, tuple(path.stat().st_mtime_ns for path in sorted(folder.glob("[!.]*")))
+    )
 
 
 def load_world_model(model: str | Path | WorldModel, device: torch.device) -> WorldModel:

@@ -58,7 +58,9 @@ class Reproject(Checkpointed):
         context, half = context.last(self.context_frames), self.image_size // 2
         images, poses, offsets = context.images / 255, context.poses, context.offsets[:, None]
         depth = self.depth(images.flatten(0, 1), relative(poses, poses).flatten(0, 1)).clamp(-3, 3).exp()
-        arms = max_pool2d(render_arms(self.camera, self.image_size, poses, offsets)[:, :, 3].flatten(0, 1)[:, None], 4, 2, 1)
+        arms = max_pool2d(
+            render_arms(self.camera, self.image_size, poses, offsets)[:, :, 3].flatten(0, 1)[:, None], 4, 2, 1
+        )
         origins, axes = self.camera.extrinsics(poses, offsets)
         local = pixel_rays(self.camera.lens, half).to(images).view(-1, 3) * depth.view(*poses.shape[:2], -1, 1)
         points = local @ axes.mT + origins[:, :, None]
@@ -79,7 +81,9 @@ class Reproject(Checkpointed):
         recency = torch.arange(1, frames + 1, device=poses.device).repeat_interleave(half * half)
         weight = inside * recency * nearness.square() * 10  # near things hide far ones
         cells = ((y * half + x) * inside).long()[:, None].expand(-1, 2, -1)
-        splat = poses.new_zeros(count, 2, half * half).scatter_add_(2, cells, torch.stack([weight * nearness, weight], 1))
+        splat = poses.new_zeros(count, 2, half * half).scatter_add_(
+            2, cells, torch.stack([weight * nearness, weight], 1)
+        )
         total, weight = splat.view(count, 2, half, half).split(1, 1)
         depth = 1 / _fill(total / weight.clamp_min(1), weight.clamp_max(1), 0.4)
 
@@ -96,7 +100,9 @@ class Reproject(Checkpointed):
         newer = torch.cat([(1 - trust[:, 1:]).flip(1).cumprod(1).flip(1), torch.ones_like(trust[:, :1])], 1)
         share = interpolate(trust * newer, size, mode="bilinear")
         # Upsampling the displacement, not the position, keeps the border exact.
-        flow = interpolate((lookup - 2 * lens.project(rays).view(half, half, 2)).permute(0, 3, 1, 2), size, mode="bilinear")
+        flow = interpolate(
+            (lookup - 2 * lens.project(rays).view(half, half, 2)).permute(0, 3, 1, 2), size, mode="bilinear"
+        )
         lookup = flow.permute(0, 2, 3, 1) + 2 * lens.project(pixel_rays(lens, size).to(poses))
         images = sources.images.expand(count, -1, -1, -1, -1).flatten(0, 1)
         colours = grid_sample(images, lookup, "bicubic", "border", align_corners=False).unflatten(0, (count, frames))

@@ -68,7 +68,9 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, device: torch.de
     done, losses, clock = _resume(out, parts, recipe), [], time.perf_counter()
     report(done, {})
     # On a CPU, the fused kernel's backward pass is several times slower than plain matrix products.
-    attention = [SDPBackend.MATH] + [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION] * (device.type != "cpu")
+    attention = [SDPBackend.MATH] + [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION] * (
+        device.type != "cpu"
+    )
     for step in range(done, schedule.steps):
         rng = np.random.default_rng([schedule.seed, step])  # so that a resumed run draws the same batches
         torch.manual_seed(int(rng.integers(2**62)))
@@ -112,7 +114,9 @@ def _resume(out: Path, parts: dict[str, Any], recipe: dict[str, Any]) -> int:
         return 0
     state = torch.load(out / "training.pt", "cpu", weights_only=True)
     if changed := [key for key in recipe if state["recipe"].get(key) != recipe[key]]:
-        raise ValueError(f"{out} holds a run with another {', '.join(changed)}; repeat its settings or use a new folder")
+        raise ValueError(
+            f"{out} holds a run with another {', '.join(changed)}; repeat its settings or use a new folder"
+        )
     for name, part in parts.items():
         part.load_state_dict(state[name])
     return state["step"]

@@ -21,7 +21,10 @@ class Batch(NamedTuple):
 
     def read(self, key: str, ahead: Sequence[int]) -> Tensor:
         """Each window's images or depth, `ahead[i]` frames after its start."""
-        rows = [recording.read(key, [start + int(skip)]) for (recording, start), skip in zip(self.starts, ahead, strict=True)]
+        rows = [
+            recording.read(key, [start + int(skip)])
+            for (recording, start), skip in zip(self.starts, ahead, strict=True)
+        ]
         return torch.from_numpy(np.concatenate(rows)).to(self.future.device)
 
 

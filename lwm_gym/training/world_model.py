@@ -18,7 +18,7 @@ _TARGETS = 3  # per window, which share the cost of its depth
 
 @torch.no_grad()
 def initialise(network: CDiT) -> None:
-    """DiT's start as the identity, plus attention that already looks at the same place: small models learn it slowly."""
+    """DiT's start as the identity, plus attention that already looks at the same place, which is slow to learn."""
     for name, module in network.named_modules():
         if isinstance(module, nn.Linear):
             (nn.init.zeros_ if "adaLN" in name or "final_layer" in name else nn.init.xavier_uniform_)(module.weight)
@@ -61,7 +61,9 @@ class PevaObjective:
             batch = Batch(batch.context.rows(rows), batch.future[rows], [batch.starts[row] for row in rows])
             actions = action_between(batch.context.poses[:, -1], batch.future[np.arange(size), skips - 1])
         denoiser, base = model.prepare(batch.context, sources, actions, torch.from_numpy(skips).to(actions))
-        return model.diffusion.training_step(denoiser, model.gain * (batch.read("images", skips.tolist()) / 255 - base))[0]
+        return model.diffusion.training_step(
+            denoiser, model.gain * (batch.read("images", skips.tolist()) / 255 - base)
+        )[0]
 
     def validate(self, model: Peva) -> dict[str, float]:
         """PSNR at the longest skip, with fast sampling, beside what the model starts from."""

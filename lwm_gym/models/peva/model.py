@@ -43,7 +43,9 @@ def scale_actions(actions: Tensor, translation_scale: tuple[float, float, float]
     return torch.cat([actions[..., :3] * actions.new_tensor(translation_scale), actions[..., 3:]], -1)
 
 
-def make_denoiser(network: CDiT, context: Tensor, actions: Tensor, skips: Tensor, guide: Tensor | None = None) -> Denoiser:
+def make_denoiser(
+    network: CDiT, context: Tensor, actions: Tensor, skips: Tensor, guide: Tensor | None = None
+) -> Denoiser:
     """Denoises the frame `skips` (N,) frames after `context` (N or 1, K, C, S, S), under scaled `actions` (N, A).
 
     As in the reference planner, every context frame but the first is told the current action too.
@@ -92,7 +94,7 @@ class Peva(Checkpointed):
         return make_denoiser(self.network, past, scaled, skips, 4 * view - 2), view[:, :3]
 
     def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
-        """ "reference" takes 64 steps, a frame at a time. The others take few, and skip from the context to each frame."""
+        """The reference takes 64 steps, a frame at a time. Other fidelities take few, and skip to each frame."""
         config, frames = self.config, []
         steps = {"fast": config.fast_steps, "standard": config.standard_steps, "reference": 64}[fidelity]
         for leg in actions.split(1 if fidelity == "reference" else config.max_skip, 1):

@@ -163,7 +163,9 @@ class CDiT(nn.Module):
         """(B, N, D) -> (B, out_channels, S, S)."""
         shift, scale = self.final_layer.get_submodule("adaLN_modulation.1")(silu(condition))[:, None].chunk(2, -1)
         patch, side = self.config.patch_size, self.config.input_size
-        patches = self.final_layer["linear"](modulate(h, shift, scale)).view(len(h), side // patch, -1, patch, patch, self.config.out_channels)
+        patches = self.final_layer["linear"](modulate(h, shift, scale)).view(
+            len(h), side // patch, -1, patch, patch, self.config.out_channels
+        )
         return patches.permute(0, 5, 1, 3, 2, 4).reshape(len(h), -1, side, side)
 
     def remember(self, context: Tensor, condition: Tensor) -> list[KeysValues]:

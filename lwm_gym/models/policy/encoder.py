@@ -26,7 +26,9 @@ class ContextEncoder(nn.Module):
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
         self.config, width = config, config.width
-        self.encoder = timm.create_model(config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options)
+        self.encoder = timm.create_model(
+            config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options
+        )
         self.compress_obs_enc = _mlp(self.encoder.num_features, width)
         self.compress_goal_enc = _mlp(self.encoder.num_features, width)
         geometry = config.pose_input == "geometry"
@@ -56,8 +58,18 @@ class ContextEncoder(nn.Module):
             radius = max(2, round(self.config.image_size * 4 / 224))
             goal = self.compress_goal_enc(self._tokens(draw_waypoints(images[:, -1], waypoints, radius)))
         else:
-            goal = self.compress_goal_enc(tokens[:, -1]) + self.waypoint_encoder(self._rays(context, waypoints))[:, None]
-        return self.fuse(tokens, context.poses, goal)
+            goal = (
+                self.compress_goal_enc(tokens[:, -1]) + self.waypoint_encoder(self._rays(context, waypoints))[:, None]
+            )
+        return self.fuse(tokens, self._body(context.poses), goal)
+
+    def _body(self, poses: Tensor) -> Tensor:
+        """Poses (B, K, 48) -> features (B, K, P)."""
+        if self.config.pose_input == "angles":
+            return relative(poses, poses)[..., 3:]
+        translation, rotations = unpack(poses)
+        axes = rotations[..., 1:].flatten(-2)
+        return torch.cat([3 * forward_kinematics(translation, rotations), axes], -1).flatten(-2)
 
     def _rays(self, context: Context, waypoints: Tensor) -> Tensor:
         """(N, 24): per waypoint a 1, its coordinates and its ray in the pelvis frame; all zero if masked."""
@@ -66,14 +78,9 @@ class ContextEncoder(nn.Module):
         features = torch.cat([torch.ones_like(rays[..., :1]), 6 * waypoints, 3 * rays], -1)
         return features.where(visible(waypoints)[..., None], 0).flatten(1)
 
-    def fuse(self, tokens: Tensor, poses: Tensor, goal: Tensor, goal_masked: Tensor | None = None) -> Tensor:
-        """Image tokens (B, K, L, E), poses (B, K, 48) and goal tokens (N, L, D) -> (N, D). B is 1 or N."""
-        if self.config.pose_input == "geometry":
-            translation, rotations = unpack(poses)
-            body = torch.cat([3 * forward_kinematics(translation, rotations), rotations[..., 1:].flatten(-2)], -1)
-        else:
-            body = relative(poses, poses)[..., 3:, None]
-        past = self.compress_obs_enc(tokens) + self.proprioception_encoder(body.flatten(-2))[:, :, None]
+    def fuse(self, tokens: Tensor, body: Tensor, goal: Tensor, goal_masked: Tensor | None = None) -> Tensor:
+        """Image tokens (B, K, L, E), pose features (B, K, P) and goal tokens (N, L, D) -> (N, D). B is 1 or N."""
+        past = self.compress_obs_enc(tokens) + self.proprioception_encoder(body)[:, :, None]
         x = torch.cat([past.flatten(1, 2).expand(len(goal), -1, -1), goal], 1) + self.positional_encoding
         length = goal.shape[1]
         if goal_masked is None:

@@ -1,0 +1,23 @@
+"""Copies a trained checkpoint into the package, in float16."""
+
+from pathlib import Path
+
+import tyro
+
+from lwm_gym.models.checkpoints import load_checkpoint
+from lwm_gym.models.peva.model import Peva
+from lwm_gym.models.policy.model import Policy
+from lwm_gym.models.registry import BUNDLED
+from lwm_gym.models.reprojection import Reproject
+
+NAMES = {Peva: "peva-mini", Policy: "policy-mini", Reproject: "reproject"}
+
+
+def main(checkpoints: list[Path], /) -> None:
+    for folder in checkpoints:
+        model = load_checkpoint(folder, *NAMES)
+        model.save(BUNDLED / NAMES[type(model)], half=True)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)

@@ -1,0 +1,70 @@
+import os
+import tarfile
+from pathlib import Path
+
+import gymnasium as gym
+import gymnasium.utils.env_checker
+import hypothesis
+import numpy as np
+import pytest
+
+import lwm_gym  # noqa: F401 (registers the env)
+from lwm_gym.data.dataset import Dataset, Header
+from lwm_gym.data.replay import record_actor
+
+hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+ROOT = Path(__file__).parents[1]
+SHARED = Path(os.environ.get("LWM_SHARED_DIR", ROOT.parent / "shared"))
+
+
+def third_party(name):
+    if not (SHARED / name).exists():
+        pytest.skip(f"needs third-party data that is not in the repository: {SHARED / name}")
+    return SHARED / name
+
+
+def make(**settings):
+    return gym.make("LiftedEgo-v0", **{"device": "cpu", **settings})
+
+
+def same(first, second):
+    """Whether two nests of arrays, such as the results of `step`, are exactly equal."""
+    return gym.utils.env_checker.data_equivalence(first, second, exact=True)
+
+
+def play(env, agent, seed=0, options=None):
+    """A whole episode's (action, observation, reward, info), starting with the reset's."""
+    observation, info = env.reset(seed=seed, options=options)
+    steps, done = [(np.zeros(0), observation, 0.0, info)], False
+    while not done:
+        action = agent.act(observation)
+        observation, reward, done, _, info = env.step(action)
+        steps.append((action, observation, reward, info))
+    return steps
+
+
+@pytest.fixture(params=["waypoint", "joint"])
+def mode(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def actor_data(tmp_path_factory):
+    dataset = Dataset.create(tmp_path_factory.mktemp("actor"), Header())
+    for number in range(3):
+        record_actor(dataset, 0, number, 60, range(3))
+    return dataset.folder
+
+
+@pytest.fixture(scope="session")
+def mocap(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("mocap")
+    with tarfile.open(third_party("mocap.tar.xz"), "r|xz") as archive:
+        for member in archive:
+            if member.isfile() and ("/train/" not in member.name or "cmu_12_01" in member.name):
+                path = folder / Path(member.name).relative_to("mocap")
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(archive.extractfile(member).read())
+    return folder

@@ -1,0 +1,96 @@
+from functools import partial
+
+import numpy as np
+import pytest
+from conftest import make, play, same
+from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.monitor import Monitor
+
+from lwm_agents import CEMAgent, MeanMotionAgent, MPPIAgent, PriorMeanAgent, RandomAgent, UnconditionedAgent
+from lwm_agents.search import search
+from lwm_gym.core.prior import Prior
+
+PLANNERS = [CEMAgent, MPPIAgent]
+SMALL = [partial(planner, samples=4, iterations=2) for planner in PLANNERS]
+
+
+@pytest.mark.parametrize("build", [*SMALL, RandomAgent, UnconditionedAgent, PriorMeanAgent])
+def test_every_agent_plays_in_both_modes_and_forgets_on_reset(build, mode):
+    env = make(action_mode=mode, world_model="sim", goals=2)
+    agent = build(env, seed=3)
+    first = play(env, agent)
+    assert all(step[0] in env.action_space for step in first[1:])
+    assert agent.model_calls == (16 if build in SMALL else 0)
+    agent.act(env.reset(seed=9)[0])
+    agent.reset(3)
+    assert same(first, play(env, agent))
+
+
+def test_lifted_search_executes_exactly_the_motion_that_it_scored():
+    env = make(action_mode="joint", world_model="sim", goals=1)
+    agent = CEMAgent(env, seed=0, samples=8, iterations=2, search_mode="waypoint")
+    final = play(env, agent)[-1][3]["cost"]
+    assert final == pytest.approx(min(iteration.costs.min() for iteration in agent.trace), rel=0.01)
+    assert agent.oracle
+
+
+def test_cem_on_the_bundled_models_uses_the_goal():
+    env = make(goals=1)
+
+    def mean_error(agent):
+        return np.mean([play(env, agent, task, {"task": task})[-1][3]["mje"] for task in range(12)])
+
+    assert mean_error(CEMAgent(env, seed=0, samples=32, iterations=3)) < 0.85 * mean_error(UnconditionedAgent(env, 0))
+
+
+def test_agents_run_in_sb3s_evaluation():
+    env = Monitor(make(world_model="sim", goals=2))
+    rewards, lengths = evaluate_policy(SMALL[0](env, seed=0), env, 2, return_episode_rewards=True)
+    assert lengths == [2, 2] and np.isfinite(rewards).all()
+
+
+def minimise(planner, function, seed=0):
+    prior = Prior(np.zeros(8), np.full(8, 0.3))
+    return search(function, planner.update, prior, 64, 6, np.random.default_rng(seed))
+
+
+@pytest.fixture(scope="module", params=PLANNERS)
+def planner(request):
+    return request.param(make(world_model="sim"))
+
+
+def test_search_solves_a_quadratic(planner):
+    optima = np.random.default_rng(0).normal(0, 0.2, (20, 8))
+    found = [
+        minimise(planner, lambda x, at=at: np.square(x - at).sum(1), i)[-1].belief.mean for i, at in enumerate(optima)
+    ]
+    assert np.median(np.square(found - optima).sum(1)) < 0.015
+
+
+def test_search_scores_and_returns_only_plans_within_bounds(planner):
+    trace = minimise(planner, lambda x: -x.sum(1) * 1000)
+    assert max(np.abs(iteration.candidates).max() for iteration in trace) == 1
+    assert 0.5 < trace[-1].belief.mean.mean() <= 1
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+def test_bad_costs_do_not_poison_a_search(planner, bad):
+    mean = minimise(planner, lambda x: np.where(np.arange(64) < 40, bad, np.square(x - 0.2).sum(1)))[-1].belief.mean
+    assert np.square(mean - 0.2).sum() < 0.1
+    with pytest.raises(ValueError, match="all 64 candidates"):
+        minimise(planner, lambda x: np.full(64, bad))
+
+
+@pytest.mark.parametrize(
+    ("build", "message"),
+    [
+        (partial(CEMAgent, samples=4, elites=5), "elites must be a whole number from 1 to 4"),
+        (partial(CEMAgent, iterations=0), "iterations"),
+        (partial(MPPIAgent, temperature=0), "temperature"),
+        (partial(CEMAgent, search_mode="joint"), "action_mode='joint'"),
+        (MeanMotionAgent, "action_mode='joint'"),
+    ],
+)
+def test_bad_settings(build, message):
+    with pytest.raises(ValueError, match=message):
+        build(make(world_model="sim"))

@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+from conftest import make, same
+
+from lwm_agents import CEMAgent
+from lwm_gym import imagine, joint_action
+
+
+@pytest.mark.parametrize("world_model", ["peva-mini", "sim"])
+def test_planning_leaves_the_next_step_unchanged(mode, world_model):
+    env, twin = (make(action_mode=mode, world_model=world_model) for _ in range(2))
+    observation, untouched = env.reset(seed=0)[0], twin.reset(seed=0)[0]
+    action = CEMAgent(env, seed=0, samples=8, iterations=2).act(observation)
+    assert same(observation, untouched)
+    assert same(env.step(action), twin.step(action))
+
+
+def test_it_is_a_vector_env_on_the_same_weights(mode):
+    env = make(action_mode=mode)
+    imagined = imagine(env, 70)  # more than one chunk
+    assert imagined.dynamics.world_model is env.unwrapped.dynamics.world_model
+    observation, real_info = env.reset(seed=0)
+    batch, start = imagined.reset(seed=0, options={"observation": observation})
+    assert same({key: value[69] for key, value in batch.items()}, observation)
+    assert start["cost"] == pytest.approx(real_info["cost"])
+    batch, rewards, terminated, _, info = imagined.step(imagined.prior.sample(np.random.default_rng(0), 70))
+    assert batch in imagined.observation_space
+    assert rewards == pytest.approx(start["cost"] - info["cost"])
+    assert info["joint_actions"].shape == (70, imagined.frames_per_step, 48)
+    assert terminated.tolist() == [mode == "waypoint"] * 70
+
+
+def test_its_noise_is_not_the_envs():
+    env = make()
+    imagined, action = imagine(env, 1), np.full(8, -1.0)
+    imagined.reset(seed=0, options={"observation": env.reset(seed=0)[0]})
+    assert not same(imagined.step(action[None])[-1]["joint_actions"][0], env.step(action)[-1]["joint_actions"])
+
+
+def test_an_observation_is_enough_to_restart_a_learned_model():
+    env, other = (make(action_mode="joint", world_model="reproject") for _ in range(2))
+    env.reset(seed=0)
+    actions = joint_action(env.unwrapped.task.actions)
+    imagined = imagine(other, 1)
+    imagined.reset(options={"observation": env.step(actions[0])[0]})
+    assert same(imagined.step(actions[1:2])[0]["image"][0], env.step(actions[1])[0]["image"])
+
+
+@pytest.mark.parametrize("world_model", ["peva-mini", "reproject", "sim"])
+def test_the_true_motion_costs_less_than_standing_still_in_one_jump(world_model):
+    env = make(action_mode="joint", goals=1)
+    imagined, wins = imagine(env, 2, world_model=world_model, frames_per_step=8), 0
+    assert imagined.oracle == (world_model == "sim")
+    for task in range(10):
+        imagined.reset(seed=0, options={"observation": env.reset(options={"task": task})[0]})
+        truth = joint_action(env.unwrapped.task.actions)
+        true_cost, still_cost = imagined.step(np.stack([truth, 0 * truth]))[-1]["cost"]
+        wins += true_cost < still_cost
+    assert wins >= 8
+
+
+def test_bad_starts_are_refused():
+    env = make()
+    stale = env.reset(seed=0)[0]
+    env.step(np.zeros(8))
+    with pytest.raises(ValueError, match="latest observation"):
+        imagine(env, 2, world_model="sim").reset(options={"observation": stale})
+    with pytest.raises(ValueError, match="starts from an observation"):
+        imagine(env, 2).reset()
+    with pytest.raises(ValueError, match="'image'"):
+        imagine(env, 2).reset(options={"observation": stale | {"image": stale["image"] / 255}})
+    with pytest.raises(ValueError, match="num_envs"):
+        imagine(env, 10**6)

@@ -1,0 +1,49 @@
+"""The commands, the docs' examples and the import layers."""
+
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+from conftest import ROOT
+from importlinter.cli import lint_imports
+
+from lwm_gym.cli.main import main
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+EXAMPLES = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
+
+
+def test_demo(tmp_path, capsys):
+    main(["demo", "--out", str(tmp_path), "--num-tasks", "1"])
+    (video,) = tmp_path.glob("*.mp4")
+    printed = capsys.readouterr().out
+    assert all(word in printed for word in ("cem", "mppi", "random", "unconditioned", "3 × 24", str(video)))
+
+
+def test_bench_compares_equal_samples(tmp_path):
+    main(["bench", "--steps", "2", "--context-frames", "1", "--out", str(tmp_path / "speed.json")])
+    assert json.loads((tmp_path / "speed.json").read_text())["timings"]["peva_k1"]["difference"] < 1e-4
+
+
+def test_registering_the_env_and_help_need_no_torch():
+    code = "import sys, lwm_gym, lwm_gym.cli.main; print('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_imports_point_one_way():
+    assert lint_imports(config_filename=str(ROOT / "pyproject.toml"), no_cache=True) == 0
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
+def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(EXAMPLES[page]), {"__name__": "example"})
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
