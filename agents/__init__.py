@@ -3,16 +3,24 @@
 from .base import Agent
 from .baselines import MeanMotionAgent, PriorMeanAgent, RandomAgent, UnconditionedAgent
 from .cem import CEMAgent
+from .cmaes import CMAAgent
+from .icem import ICEMAgent
 from .mppi import MPPIAgent
+from .paper import PaperCEMAgent
 from .planner import SearchAgent
+from .refine import RefineAgent
 
 __all__ = [
     "Agent",
     "CEMAgent",
+    "CMAAgent",
+    "ICEMAgent",
     "MPPIAgent",
     "MeanMotionAgent",
+    "PaperCEMAgent",
     "PriorMeanAgent",
     "RandomAgent",
+    "RefineAgent",
     "SearchAgent",
     "UnconditionedAgent",
 ]

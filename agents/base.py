@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from lwm_gym.core.errors import check_count
+from lwm_gym.envs.actions import check_actions
 from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.lifted_ego import unwrap
-from lwm_gym.envs.observations import Observation, check_observation
+from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
 
 
 class _Remainder(NamedTuple):
@@ -17,18 +19,26 @@ class _Remainder(NamedTuple):
     actions: np.ndarray
     goal_image: np.ndarray
     frames_left: int
+    age: int  # steps since it was planned
 
 
 class Agent(ABC):
-    """A subclass writes `plan`. It is called again when its actions run out, or the goal or the episode changes."""
+    """A subclass writes `plan`.
+
+    It is called again when its actions run out, the goal or the episode changes, or `replan_every` steps have passed.
+    """
 
     oracle = False
     """Whether it plans with the hidden room."""
+    unused_plan: np.ndarray | None = None
+    """While replanning, the actions (steps, A) that were left, to start warm from."""
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int | None = None) -> None:
-        self.env, real = env, unwrap(env)
+    def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, replan_every: int | None = None) -> None:
+        if replan_every is not None:
+            check_count("replan_every", replan_every, 1, MAX_DEADLINE)
+        self.env, self.replan_every, real = env, replan_every, unwrap(env)
         self.action_mode, self._space = real.action_mode, real.observation_space
-        self._frames_per_step = real.dynamics.lifting.frames
+        self._frames_per_step, self._action_size = real.dynamics.lifting.frames, real.action_space.shape[0]
         self.rng = np.random.default_rng()
         self.reset(seed)
 
@@ -68,10 +78,19 @@ class Agent(ABC):
         if frames_left == 0:
             raise ValueError("this observation ends its episode, so there is nothing to plan; reset the env")
         rest = self._remainders.pop(row, None)
-        if rest and rest.frames_left == frames_left and np.array_equal(rest.goal_image, goal):
-            actions = rest.actions
+        if rest and not (rest.frames_left == frames_left and np.array_equal(rest.goal_image, goal)):
+            rest = None
+        if rest and rest.age != self.replan_every:
+            actions, age = rest.actions, rest.age
         else:
-            actions = np.clip(self.plan(observation), -1, 1).astype(np.float32)
+            self.unused_plan = rest.actions if rest else None
+            actions, age = self._checked(self.plan(observation)), 0
         if len(actions) > 1:
-            self._remainders[row] = _Remainder(actions[1:], goal.copy(), frames_left - self._frames_per_step)
+            self._remainders[row] = _Remainder(actions[1:], goal.copy(), frames_left - self._frames_per_step, age + 1)
         return actions[0].copy()
+
+    def _checked(self, plan: np.ndarray) -> np.ndarray:
+        shape, size = np.shape(plan), self._action_size
+        if len(shape) != 2 or shape[0] < 1 or shape[1] != size:
+            raise ValueError(f"{type(self).__name__}.plan must return shape (steps, {size}), got {shape}")
+        return check_actions(plan, shape, self.action_mode).numpy()

@@ -12,14 +12,15 @@ from .planner import SearchAgent
 
 
 class CEMAgent(SearchAgent):
-    """Refits the belief to the `elites` best candidates, by default an eighth of them."""
+    """Refits the belief to the `elites` best candidates, weighted by rank. By default they are 3 in 16."""
 
     def __init__(
         self, env: gym.Env[Any, Any], seed: int | None = None, *, elites: int | None = None, **search: Any
     ) -> None:
         super().__init__(env, seed, **search)
-        self.elites = max(1, self.samples // 8) if elites is None else elites
+        self.elites = max(1, self.samples * 3 // 16) if elites is None else elites
         check_count("elites", self.elites, 1, self.samples)
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
-        return belief.refit(candidates[: self.elites])
+        elites = candidates[: self.elites]
+        return belief.refit(elites, np.log((len(elites) + 0.5) / np.arange(1, len(elites) + 1)))

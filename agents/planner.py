@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from lwm_gym import imagine, joint_action
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.protocols import Fidelity, WorldModel
-from lwm_gym.envs.imagined import MAX_CANDIDATES
+from lwm_gym.envs.imagined import MAX_CANDIDATES, ImaginedEnv
 from lwm_gym.envs.observations import Observation
 
 from .base import Agent
@@ -20,9 +21,13 @@ from .search import Iteration, search
 
 
 class SearchAgent(Agent):
-    """Plans up to the goal's deadline, with `samples` × `iterations` model calls. A subclass writes `update`.
+    """Plans up to the goal's deadline, with `samples` × `iterations` × `repeats` model calls.
+
+    A subclass writes `update`, and may change the belief that the search starts from in `begin`.
 
     Args:
+        repeats: Rollouts per candidate, whose costs are averaged, for models that are noisy.
+        replan_every: Env steps before planning again, warm-started from the rest of the plan. By default, never.
         world_model: The model to plan in, if not the env's.
         fidelity: How carefully that model predicts.
         search_mode: The action mode to search in, if not the env's. "waypoint" can drive a joint-mode env, which
@@ -36,14 +41,17 @@ class SearchAgent(Agent):
         *,
         samples: int = 64,
         iterations: int = 6,
+        repeats: int = 1,
+        replan_every: int | None = None,
         world_model: str | Path | WorldModel | None = None,
         fidelity: Fidelity = "fast",
         search_mode: str | None = None,
     ) -> None:
-        super().__init__(env, seed)
+        super().__init__(env, seed, replan_every=replan_every)
         check_count("samples", samples, 1, MAX_CANDIDATES)
         check_count("iterations", iterations, 1, 1000)
-        self.samples, self.iterations = samples, iterations
+        check_count("repeats", repeats, 1, 1000)
+        self.samples, self.iterations, self.repeats = samples, iterations, repeats
         self._imagined = imagine(env, samples, action_mode=search_mode, world_model=world_model, fidelity=fidelity)
         self.search_mode, self.oracle = self._imagined.action_mode, self._imagined.oracle
         if (self.search_mode, self.action_mode) == ("joint", "waypoint"):
@@ -51,30 +59,58 @@ class SearchAgent(Agent):
         self.trace: list[Iteration] = []
         """The last plan's iterations."""
 
+    def begin(self, prior: Prior) -> Prior:
+        """The first belief, from the action space's prior over whole plans (steps, A)."""
+        return prior
+
     @abstractmethod
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
         """The next belief, from candidates (N, steps, A) and their finite costs (N,), best first."""
 
     def plan(self, observation: Observation) -> np.ndarray:
+        return self.search_plan(observation, self.iterations)
+
+    def search_plan(self, observation: Observation, iterations: int) -> np.ndarray:
+        """Env actions (steps, A) from a search of so many `iterations`."""
         imagined, frames = self._imagined, int(observation["frames_left"][0])
         steps, lifted = math.ceil(frames / imagined.frames_per_step), self.search_mode != self.action_mode
         if lifted and frames % imagined.frames_per_step:
-            raise ValueError(f"waypoint plans last {imagined.frames_per_step} frames; make goal_deadline a multiple")
-        prior, motions = imagined.prior.repeat(steps), []
-        if self.search_mode == "joint":  # one step for the whole sequence, so only its last frame is predicted
-            model, fidelity = imagined.dynamics.world_model, imagined.dynamics.fidelity
-            imagined = imagine(self.env, self.samples, world_model=model, fidelity=fidelity, frames_per_step=frames)
+            raise ValueError(
+                f"a waypoint action lasts {imagined.frames_per_step} frames, but {frames} are left; "
+                "make goal_deadline and replan_every multiples of that"
+            )
+        belief, motions = self.begin(imagined.prior.repeat(steps)), []
+        if self.unused_plan is not None and not lifted:
+            belief = replace(belief, mean=self.unused_plan.astype(np.float64))
+        if self.search_mode == "joint":
+            imagined = self.imagine_sequences(frames)
 
         def score(candidates: np.ndarray) -> np.ndarray:
-            self.rewind(imagined, observation)
-            legs = candidates.reshape(len(candidates), -1, *imagined.single_action_space.shape).swapaxes(0, 1)
-            infos = [imagined.step(leg)[-1] for leg in legs]
-            self.model_calls += len(candidates)
-            if lifted:
-                motions.append(np.concatenate([info["joint_actions"] for info in infos], 1))
-            return infos[-1]["cost"]
+            costs, motion = self.roll_out(imagined, observation, candidates)
+            motions.extend([motion] * lifted)
+            return costs
 
-        self.trace = search(score, self.update, prior, self.samples, self.iterations, self.rng)
+        self.trace = search(score, self.update, belief, self.samples, iterations, self.rng)
         if lifted:
             return joint_action(np.concatenate(motions)[np.argmin([iteration.costs for iteration in self.trace])])
         return self.trace[-1].belief.mean
+
+    def imagine_sequences(self, frames: int) -> ImaginedEnv:
+        """A look-ahead whose one step is `frames` joint actions, so that only the last frame is predicted."""
+        model, fidelity = self._imagined.dynamics.world_model, self._imagined.dynamics.fidelity
+        return imagine(
+            self.env, self.samples, action_mode="joint", world_model=model, fidelity=fidelity, frames_per_step=frames
+        )
+
+    def roll_out(
+        self, imagined: ImaginedEnv, observation: Observation, candidates: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Candidates (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""
+        costs = []
+        for _ in range(self.repeats):
+            self.rewind(imagined, observation)
+            legs = candidates.reshape(len(candidates), -1, *imagined.prior.mean.shape).swapaxes(0, 1)
+            infos = [imagined.step(leg)[-1] for leg in legs]
+            self.model_calls += len(candidates)
+            costs.append(infos[-1]["cost"])
+        return np.mean(costs, 0), np.concatenate([info["joint_actions"] for info in infos], 1)

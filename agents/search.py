@@ -29,8 +29,8 @@ def search(
     trace = []
     for _ in range(iterations):
         candidates = belief.sample(rng, samples)
-        if samples > 1:
-            candidates[0] = belief.mean
+        for row, plan in enumerate([belief.mean, *(() if belief.seeds is None else belief.seeds)][: samples // 2]):
+            candidates[row] = plan
         candidates = candidates.clip(-1, 1)
         costs = np.asarray(score(candidates.copy()), np.float64)
         costs = np.where(np.isfinite(costs), costs, np.inf)

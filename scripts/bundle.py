@@ -4,18 +4,24 @@ from pathlib import Path
 
 import tyro
 
-from lwm_gym.models.checkpoints import load_checkpoint
+from lwm_gym.models.checkpoints import Checkpointed, load_checkpoint
+from lwm_gym.models.distance import Distance
 from lwm_gym.models.peva.model import Peva
 from lwm_gym.models.policy.model import Policy
 from lwm_gym.models.registry import BUNDLED
 from lwm_gym.models.reprojection import Reproject
 
-NAMES = {Peva: "peva-mini", Policy: "policy-mini", Reproject: "reproject"}
+NAMES: dict[type[Checkpointed], str] = {
+    Peva: "peva-mini",
+    Policy: "policy-mini",
+    Reproject: "reproject",
+    Distance: "distance-mini",
+}
 
 
 def main(checkpoints: list[Path], /) -> None:
     for folder in checkpoints:
-        model = load_checkpoint(folder, *NAMES)
+        model: Checkpointed = load_checkpoint(folder, *NAMES)
         model.save(BUNDLED / NAMES[type(model)], half=True)
 
 

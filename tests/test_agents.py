@@ -68,9 +68,9 @@ def test_search_solves_a_quadratic(planner):
 
 
 def test_search_scores_and_returns_only_plans_within_bounds(planner):
-    trace = minimise(planner, lambda x: -x.sum(1) * 1000)
+    trace = minimise(planner, lambda x: -x[:, 0] * 1000)
     assert max(np.abs(iteration.candidates).max() for iteration in trace) == 1
-    assert 0.5 < trace[-1].belief.mean.mean() <= 1
+    assert trace[-1].belief.mean[0] == pytest.approx(1, abs=0.1)
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

@@ -95,7 +95,7 @@ def test_a_damaged_file_gives_finite_poses_or_an_error_that_names_it(tmp_path_fa
 
 def test_import_keeps_the_good_files_and_adds_nothing_twice(tmp_path, capsys):
     (source := tmp_path / "ana maría").mkdir()
-    (source / "walk.BVH").write_text(walking_bvh())
+    (source / "walk.BVH").write_text(walking_bvh().replace("MOTION", "\nMOTION"), "utf-8-sig")
     (source / "notes.bvh").write_text("not motion")
     for _ in range(2):
         with pytest.raises(SystemExit, match="1"):

@@ -5,7 +5,7 @@ from pathlib import Path
 from ..core.errors import check_count
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
-from ..evaluation.episodes import run_episode
+from ..evaluation.episodes import Episode, run_episode
 from ..evaluation.statistics import summarise
 from .agents import AgentSpec
 from .console import progress_bar, results
@@ -32,7 +32,8 @@ def demo(out: Path = Path("demo"), num_tasks: int = 8, seed: int = 0, device: st
         for _ in progress.track([0], description="Recording (a first run also compiles the renderer)"):
             with RecordEpisodes(LiftedEgoEnv(device=device), out) as recorder:
                 run_episode(recorder, AgentSpec.parse("cem", "waypoint").build(recorder), "cem", seed, seed)
-        bar, runs = progress.add_task("Comparing agents", total=len(specs) * num_tasks), []
+        bar = progress.add_task("Comparing agents", total=len(specs) * num_tasks)
+        runs: list[list[Episode]] = []
         for spec in specs:
             agent = spec.build(env := LiftedEgoEnv(spec.action_mode, goals=1, device=device))
             runs.append([])

@@ -30,7 +30,7 @@ def _choose_tasks(env: LiftedEgoEnv, count: int | None) -> list[int]:
 def evaluate(
     out: Path,
     agent: tuple[str, ...] = ("cem",),
-    tasks: Path | None = None,
+    tasks: str | None = None,
     num_tasks: int | None = None,
     action_mode: str = "waypoint",
     world_model: str = "peva-mini",
@@ -45,9 +45,10 @@ def evaluate(
 
     Args:
         out: The results folder. Episodes already in it are not run again.
-        agent: Each is NAME[@MODE][,SETTING=VALUE...], as in cem@joint,samples=16. NAME is cem, mppi, random,
-            unconditioned, prior-mean, mean-motion, an installed agent, file.py:Class or module:Class.
-        tasks: A dataset folder. By default, tasks come from the procedural actor.
+        agent: Each is NAME[@MODE][,SETTING=VALUE...], as in cem@joint,samples=16. NAME is cem, mppi, icem, cma,
+            refine, cem-paper, random, unconditioned, prior-mean, mean-motion, an installed agent,
+            file.py:Class or module:Class.
+        tasks: A dataset folder, or errands. By default, tasks come from the procedural actor.
         num_tasks: By default 128, or all of a smaller dataset.
         action_mode: For agents that do not name one: waypoint or joint.
         world_model: peva-mini, reproject, sim or a checkpoint folder.

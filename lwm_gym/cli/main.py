@@ -13,7 +13,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
     "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
-    "train": ("train:COMMANDS", "train a policy or a world model"),
+    "train": ("train:COMMANDS", "train a policy, a world model or a cost"),
     "bench": ("bench:bench", "time the fast PEVA path against the reference's"),
 }
 

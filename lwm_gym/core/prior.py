@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_KEPT_SPREAD = 0.4
+_KEPT_SPREAD = 0.5
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,7 @@ class Prior:
     std: np.ndarray
     examples: np.ndarray | None = None  # (M, A) actions that people really take; without them it is Gaussian
     directions: np.ndarray | None = None  # (M, ..., A) a Gaussian's correlated part, on top of `std`
+    seeds: np.ndarray | None = None  # (M, ..., A) plans that a search scores as they are, after the mean
 
     def repeat(self, steps: int) -> "Prior":
         """The prior of `steps` independent actions: (A,) -> (steps, A)."""
@@ -30,12 +31,13 @@ class Prior:
         return plans
 
     def refit(self, plans: np.ndarray, weights: np.ndarray | None = None) -> "Prior":
-        """The Gaussian of `plans` (M, ..., A), with their correlations.
+        """The Gaussian of `plans` (M, ..., A), best first, with their correlations.
 
-        It keeps a share of the present spread, because a few plans span too few directions to search in.
+        It keeps a share of the present spread, because a few plans span too few directions to search in. It keeps the
+        best plan as a seed, because the mean of plans from two valleys lies in neither.
         """
         weights = np.ones(len(plans)) if weights is None else weights
         shares = (weights / weights.sum()).reshape(-1, *[1] * self.mean.ndim)
         mean = (shares * plans).sum(0)
         spread = np.sqrt(self.std**2 + (0 if self.directions is None else (self.directions**2).sum(0)))
-        return Prior(mean, _KEPT_SPREAD * spread, directions=np.sqrt(shares) * (plans - mean))
+        return Prior(mean, _KEPT_SPREAD * spread, directions=np.sqrt(shares) * (plans - mean), seeds=plans[:1])

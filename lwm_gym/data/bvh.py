@@ -6,6 +6,7 @@ Distances are scaled by leg length, so its unit does not either.
 
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 import numpy as np
@@ -47,12 +48,17 @@ class Motion:
 
 def read_bvh(path: Path, up: UpAxis = "auto") -> Motion:
     """Raises ValueError, naming the file, if it cannot be read or is not a human rig."""
+    scratch = TemporaryDirectory()
+    plain = Path(scratch.name, "motion.bvh")  # pybvh wants a lower-case suffix, and no byte-order mark
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB; split the take")
-        return _retarget(pybvh.read_bvh_file(path, world_up="+y"), up)
+        plain.write_text(path.read_text("utf-8-sig", "replace"))
+        return _retarget(pybvh.read_bvh_file(plain, world_up="+y"), up)
     except (OSError, ValueError, IndexError, RecursionError) as error:
-        raise ValueError(f"cannot import {path}: {error}") from error
+        raise ValueError(f"cannot import {path}: {str(error).replace(str(plain), path.name)}") from error
+    finally:
+        scratch.cleanup()
 
 
 def _retarget(bvh: pybvh.Bvh, up: UpAxis) -> Motion:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,8 +16,10 @@ from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
 from ..body.waypoints import project_waypoints, visible
 from ..core.errors import check_count
 from ..core.images import resize
+from ..core.protocols import TaskSource
 from ..core.records import Task
 from ..sim.actor import act_out
+from ..sim.events import in_bedroom, reaching_hands
 from ..sim.homes import TRAINING_HOMES, make_home
 from ..sim.render import render
 from .dataset import Dataset
@@ -70,6 +73,8 @@ class GeneratedTasks:
     """Endless tasks from the procedural actor. Task number i is the same whatever the seed."""
 
     shape: TaskShape
+    errands: bool = False
+    """Even tasks have a goal with a hand at an object, and odd ones pass through the doorway."""
 
     def identity(self) -> str:
         return repr(self)
@@ -78,13 +83,18 @@ class GeneratedTasks:
         index = int(rng.integers(2**62)) if index is None else index
         check_count("task", index, 0, 2**62)
         rng, shape = np.random.default_rng([1, index]), self.shape
-        for _ in range(100):
+        for _ in range(1000):
             home = make_home(int(rng.choice(TRAINING_HOMES)))
             poses = act_out(home, shape.context_frames + shape.span + 64, rng)
             worth = worth_planning(shape.camera, poses, shape.horizon)
             starts = np.arange(shape.context_frames, len(poses) - shape.span)
             # The first goal must pass the filter, and as many of the others as can.
-            passed = worth[starts] * worth[starts[:, None] + shape.horizon * np.arange(shape.goals)].sum(1)
+            legs = starts[:, None] + shape.horizon * np.arange(shape.goals)
+            passed = worth[starts] * worth[legs].sum(1)
+            if self.errands and index % 2:
+                passed *= in_bedroom(home, poses[starts]) != in_bedroom(home, poses[starts + shape.span])
+            elif self.errands:
+                passed *= (reaching_hands(home, poses).any(1)[legs + shape.horizon] & worth[legs]).any(1)
             if passed.any():
                 break
         else:
@@ -124,7 +134,7 @@ class DatasetTasks:
         if not starts:
             raise ValueError(
                 f"{self.dataset.folder} has no task with {shape.goals} goal(s), {shape.horizon} frames apart, the "
-                f"first in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or import longer motion"
+                f"first in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or longer motion"
             )
         return starts
 
@@ -142,3 +152,10 @@ class DatasetTasks:
         images, poses, offsets = partial(recording.read, "images"), recording.read("poses"), recording.read("offsets")
         task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, recording.labels.home)
         return replace(task, name=f"{name}@{start}")
+
+
+def load_tasks(tasks: str | Path | None, shape: TaskShape) -> TaskSource:
+    """The actor's tasks for None, its errands for the string "errands", and otherwise a dataset folder's."""
+    if tasks is None or tasks == "errands":
+        return GeneratedTasks(shape, errands=tasks is not None)
+    return DatasetTasks(Dataset(tasks), shape)

@@ -15,7 +15,7 @@ from ..core.prior import Prior
 from ..core.records import Context
 
 ACTION_MODES = ("waypoint", "joint")
-_UNITS = np.array([1.0] * 3 + [math.pi] * (POSE_DIM - 3))
+JOINT_UNITS = np.array([1.0] * 3 + [math.pi] * (POSE_DIM - 3))
 _JOINT_SPREAD = 0.05  # metres and radians per frame, as in the paper
 
 Point = Sequence[float] | None
@@ -37,7 +37,7 @@ def joint_action(metres_and_radians: ArrayLike) -> np.ndarray:
     values = np.asarray(metres_and_radians)
     if values.shape[-1:] != (POSE_DIM,):
         raise ValueError(f"joint actions have shape (..., {POSE_DIM}), got {values.shape}")
-    return (values / _UNITS).astype(np.float32)
+    return (values / JOINT_UNITS).astype(np.float32)
 
 
 def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str) -> Tensor:
@@ -66,8 +66,8 @@ class JointLifting:
 
     @property
     def prior(self) -> Prior:
-        prior = Prior(np.zeros(POSE_DIM), _JOINT_SPREAD / _UNITS)
+        prior = Prior(np.zeros(POSE_DIM), _JOINT_SPREAD / JOINT_UNITS)
         return prior if self.frames == 1 else prior.repeat(self.frames)
 
     def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
-        return actions.view(len(actions), self.frames, POSE_DIM) * actions.new_tensor(_UNITS)
+        return actions.view(len(actions), self.frames, POSE_DIM) * actions.new_tensor(JOINT_UNITS)

@@ -112,7 +112,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     def _inputs(self, actions: ArrayLike) -> tuple[Context, torch.Tensor, torch.Generator]:
         if self._context is None:
             raise gym.error.ResetNeeded("call reset(options={'observation': obs}) first")
-        checked = check_actions(actions, (self.num_envs, *self.single_action_space.shape), self.action_mode)
+        checked = check_actions(actions, (self.num_envs, *self.prior.mean.shape), self.action_mode)
         return self._context, checked.to(self.device), fork_generator(self.np_random, stream=1)
 
     def _info(self, **values: np.ndarray) -> dict[str, Any]:

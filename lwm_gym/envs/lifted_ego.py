@@ -13,11 +13,12 @@ from ..body.kinematics import mje
 from ..body.poses import integrate
 from ..core.devices import choose_device
 from ..core.errors import check_choice, check_count, unknown
-from ..core.protocols import Cost, Fidelity, Lifting, TaskSource, WorldModel
+from ..core.protocols import Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context, Task
-from ..data.dataset import Dataset
-from ..data.tasks import DatasetTasks, GeneratedTasks, TaskShape
+from ..data.tasks import TaskShape, load_tasks
 from ..models.registry import load_cost, load_policy, load_world_model
+from ..sim.events import collides
+from ..sim.homes import make_home
 from ..viz.panel import Shot, draw_panels
 from .actions import ACTION_MODES, JointLifting, check_actions
 from .dynamics import Dynamics, fork_generator
@@ -42,7 +43,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     """
 
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 4}  # type: ignore[misc]
-    observation_space: gym.spaces.Dict
+    observation_space: gym.spaces.Dict  # type: ignore[assignment]
     action_space: gym.spaces.Box
     task: Task
     """The episode's reference motion. It holds the goal poses, so it is for evaluation, not for agents."""
@@ -53,7 +54,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         action_mode: str = "waypoint",
         world_model: str | Path | WorldModel = "peva-mini",
         policy: str | Path = "policy-mini",
-        cost: str | Cost = "rotation",
+        cost: str | Path | Cost = "rotation",
         tasks: str | Path | None = None,
         goals: int = 3,
         goal_horizon: int = 8,
@@ -76,12 +77,13 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.action_mode, self.reward, self.render_mode = action_mode, reward, render_mode
         self.device = choose_device(device)
         model, self.policy = load_world_model(world_model, self.device), load_policy(policy, self.device)
-        self.dynamics = Dynamics(model, self.make_lifting(action_mode, model), load_cost(cost, model.camera), fidelity)
+        lifting = self.make_lifting(action_mode, model)
+        self.dynamics = Dynamics(model, lifting, load_cost(cost, model.camera, self.device), fidelity)
         self.deadline = math.ceil(deadline / self.dynamics.lifting.frames) * self.dynamics.lifting.frames
 
         frames = max(2, model.context_frames, self.policy.context_frames)
         self.task_shape = shape = TaskShape(model.camera, model.image_size, frames, goals, goal_horizon)
-        self.tasks: TaskSource = GeneratedTasks(shape) if tasks is None else DatasetTasks(Dataset(tasks), shape)
+        self.tasks = load_tasks(tasks, shape)
         self.observation_space = observation_space(model.image_size, frames)
         self.action_space = self.dynamics.action_space()
         self._frames_left = 0
@@ -125,11 +127,13 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         poses, before = integrate(self._pose, joint_actions[0].cpu()), (self._cost, self._errors[-1])
         if self.action_mode == "waypoint":
             self._opening = self.context.images[0, -1].cpu()
-        self.context, self._pose = context, poses[-1]
+        path, self.context, self._pose = torch.cat([self._pose[None], poses]), context, poses[-1]
         self._frames_left -= len(poses)
         self._measure()
         reward = before[0] - self._cost if self.reward == "image" else before[1] - self._errors[-1]
         info = self._info() | {"joint_actions": joint_actions[0].cpu().numpy()}
+        if self.task.home is not None:
+            info["collision"] = collides(make_home(self.task.home), path)
         self._film(frames[0].cpu(), poses, checked.view(4, 2) if self.action_mode == "waypoint" else None)
         if self._frames_left == 0 and self._goal + 1 < len(self.task.goal_poses):
             self._begin_goal(self._goal + 1)

@@ -40,7 +40,7 @@ def load_checkpoint(folder: str | Path, *classes: type[M]) -> M:
     for path in (settings, weights):
         if not path.is_file():
             raise FileNotFoundError(f"{path} is missing; pass a folder that `lwm train` wrote, with both its files")
-    config = read_record(settings, {cls.kind: cls.config_class for cls in classes})
+    config: Any = read_record(settings, {cls.kind: cls.config_class for cls in classes})
     with torch.random.fork_rng(devices=[]):  # building a network must not move the user's random stream
         model = next(cls for cls in classes if isinstance(config, cls.config_class))(config)
     try:

@@ -25,8 +25,5 @@ class RotationCost:
     lens: Lens
 
     def __call__(self, images: Tensor, goal: Tensor) -> Tensor:
-        small, goals, overlap, turn = align(self.lens, images, goal)
-        # The mean of square roots forgives a few very wrong pixels, such as those that a model had to guess.
-        roots = (small - goals).abs().mean(1, keepdim=True).sqrt()
-        left = (roots * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1)
-        return left.square() + _TURN_WEIGHT * turn.norm(dim=1)
+        pair = align(self.lens, images, goal)
+        return pair.residual() + _TURN_WEIGHT * pair.turn.norm(dim=1)

@@ -51,7 +51,7 @@ class Distance(Checkpointed):
             _stage(b, b, 3),
             _stage(b, c, 3, 2),
         )
-        self.head = nn.Sequential(nn.Linear(c * 5 + 6, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU())
+        self.head = nn.Sequential(nn.Linear(c * 5 + 8, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU())
         self.output = nn.Linear(256, 4)
 
     def estimate(self, pair: Alignment) -> tuple[Tensor, Tensor]:
@@ -64,7 +64,8 @@ class Distance(Checkpointed):
         matches = (correlate(mine, theirs) / 4 - 3) * plain[:, 3:]
         parts = [part.to(matches).permute(0, 2, 3, 1) for part in (matches, mine, theirs - mine, plain, rays)]
         x = self.compare(torch.cat(parts, -1).permute(0, 3, 1, 2))
-        x = torch.cat([avg_pool2d(x, 2).flatten(1), x.mean((2, 3)), 2 * turn, 2 * turn.abs()], 1)
+        whole = torch.stack([2 * (pair.residual() + 0.005).log() + 6, 3 * overlap.mean((1, 2, 3)) - 2], 1)
+        x = torch.cat([avg_pool2d(x, 2).flatten(1), x.mean((2, 3)), 2 * turn, 2 * turn.abs(), whole], 1)
         output = self.output(self.head(x)).float()
         return softplus(output[:, 0]), output[:, 1:]
 

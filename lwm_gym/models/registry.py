@@ -11,6 +11,8 @@ from ..core.errors import unknown
 from ..core.protocols import Cost, WorldModel
 from .checkpoints import Checkpointed, load_checkpoint
 from .costs import RotationCost, pixel_cost
+from .dino import DinoCost
+from .distance import Distance
 from .peva.model import Peva
 from .policy.model import Policy
 from .reprojection import Reproject
@@ -31,9 +33,7 @@ def _folder(kind: str, name: object, bundled: list[str], also: str) -> Path:
 
 
 @lru_cache(maxsize=8)
-def _shared(
-    classes: tuple[type[Checkpointed], ...], folder: Path, device: torch.device, stamps: tuple[int, ...]
-) -> Any:
+def _shared(classes: Any, folder: Path, device: torch.device, stamps: tuple[int, ...]) -> Any:
     return load_checkpoint(folder, *classes).to(device)
 
 
@@ -57,10 +57,16 @@ def load_policy(policy: str | Path, device: torch.device) -> Policy:
     return _load(_folder("policy", policy, ["policy-mini"], "or a checkpoint folder"), device, Policy)
 
 
-def load_cost(cost: str | Cost, camera: Camera) -> Cost:
+def load_cost(cost: str | Path | Cost, camera: Camera, device: torch.device) -> Cost:
     if callable(cost):
         return cost
-    costs: dict[str, Cost] = {"rotation": RotationCost(camera.lens), "pixel": pixel_cost}
-    if not isinstance(cost, str) or cost not in costs:
-        raise unknown("cost", cost, costs, "or a function of (images, goal)")
-    return costs[cost]
+    formulas: dict[str, Cost] = {"rotation": RotationCost(camera.lens), "pixel": pixel_cost}
+    if isinstance(cost, str) and cost in formulas:
+        return formulas[cost]
+    if cost == "dino":
+        return DinoCost().to(device)
+    also = "a checkpoint folder, or a function of (images, goal)"
+    distance = _load(_folder("cost", cost, ["distance-mini", *formulas, "dino"], also), device, Distance)
+    if distance.config.camera != camera:
+        raise ValueError(f"the cost {cost!r} was trained with another camera than the world model's; try 'rotation'")
+    return distance

@@ -20,7 +20,8 @@ _FLOOR = 0.15  # metres added before the logarithm, so that near misses count mo
 
 
 def _aligned(pairs: Pairs) -> Alignment:
-    return Alignment(*(part.flatten(0, 1) / 255 for part in pairs[:3]), pairs.turn.flatten(0, 1))
+    images, goals, overlap, turn = (part.flatten(0, 1) for part in pairs[:4])
+    return Alignment(images / 255, goals / 255, overlap / 255, turn)
 
 
 def _vary(pairs: Pairs, rng: np.random.Generator) -> Pairs:
@@ -36,9 +37,9 @@ def _vary(pairs: Pairs, rng: np.random.Generator) -> Pairs:
 
 def ranking_quality(costs: Tensor, errors: Tensor) -> dict[str, float]:
     """Both (G, C): the mean rank correlation, and how many metres worse than the best the cheapest candidate is."""
-    ranks = [part.argsort(1).argsort(1) - (part.shape[1] - 1) / 2 for part in (costs, errors)]
+    given, true = [part.argsort(1).argsort(1) - (part.shape[1] - 1) / 2 for part in (costs, errors)]
     regret = errors.gather(1, costs.argmin(1, keepdim=True))[:, 0] - errors.amin(1)
-    return {"rank correlation": torch.cosine_similarity(*ranks).mean().item(), "regret": regret.mean().item()}
+    return {"rank correlation": torch.cosine_similarity(given, true).mean().item(), "regret": regret.mean().item()}
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ class DistanceObjective:
 
     @cached_property
     def val_pairs(self) -> Pairs | None:
-        return self.val and make_pairs(self.val, self.policy, self.models[:1], min(320, self.goals), 0)
+        return make_pairs(self.val, self.policy, self.models[:1], min(320, self.goals), 0) if self.val else None
 
     def build(self) -> Distance:
         return Distance(replace(self.config, camera=self.train.camera))

@@ -59,7 +59,7 @@ def _propose(policy: Policy, batch: Batch, rng: Generator) -> Tensor:
 def make_pairs(windows: Windows, policy: Policy, models: Sequence[WorldModel], goals: int, seed: int) -> Pairs:
     """The `models` take turns to predict."""
     rng, noise, camera = np.random.default_rng(seed), Generator().manual_seed(seed), windows.camera
-    frames, rows = max(part.context_frames for part in (policy, *models)), []
+    frames, rows = max(policy.context_frames, *(model.context_frames for model in models)), []
     for first in range(0, goals, _AT_ONCE):
         batch = windows.sample(min(_AT_ONCE, goals - first), frames, rng)
         plans, wanted = _propose(policy, batch, noise), batch.read("images", [windows.horizon] * len(batch.starts))

@@ -57,7 +57,7 @@ class PevaObjective:
         rows = np.arange(size) // _TARGETS
         with torch.autocast(self.train.device.type, enabled=False):
             batch = self.train.sample(int(rows[-1]) + 1, model.context_frames, rng)
-            sources = model.guide and Sources(*(part[rows] for part in model.guide.sources(batch.context)))
+            sources = Sources(*(part[rows] for part in model.guide.sources(batch.context))) if model.guide else None
             batch = Batch(batch.context.rows(rows), batch.future[rows], [batch.starts[row] for row in rows])
             actions = action_between(batch.context.poses[:, -1], batch.future[np.arange(size), skips - 1])
         denoiser, base = model.prepare(batch.context, sources, actions, torch.from_numpy(skips).to(actions))

@@ -98,7 +98,7 @@ class Peva(Checkpointed):
         config, frames = self.config, []
         steps = {"fast": config.fast_steps, "standard": config.standard_steps, "reference": 64}[fidelity]
         for leg in actions.split(1 if fidelity == "reference" else config.max_skip, 1):
-            sources, combined, made = self.guide and self.guide.sources(context), accumulate(leg), []
+            sources, combined, made = self.guide.sources(context) if self.guide else None, accumulate(leg), []
             for skip in range(leg.shape[1] if fidelity == "fast" else 1, leg.shape[1] + 1):
                 denoiser, base = self.prepare(context, sources, combined[:, skip - 1], leg.new_full((len(leg),), skip))
                 noise = torch.randn(len(leg), 3, self.image_size, self.image_size, generator=rng).to(leg)

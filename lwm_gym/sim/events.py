@@ -1,0 +1,31 @@
+"""What happens between a body and a home. Poses are (T, 48), in the home's frame."""
+
+import numpy as np
+from torch import Tensor
+
+from ..body.kinematics import joint_positions
+from ..body.skeleton import CHEST, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
+from .solids import Home
+
+_BODY_RADIUS = 0.08  # metres
+_GRASP = 0.12  # metres from the wrist to a thing that is in reach
+_SPACING = 0.1  # metres between checks along the way, which is less than a wall's thickness
+
+
+def collides(home: Home, poses: Tensor) -> bool:
+    """Whether the head, trunk or legs meet a wall or furniture, at a frame or between two. Hands may touch things."""
+    joints = joint_positions(poses).numpy()
+    points = np.concatenate([joints[:, [HEAD, CHEST, PELVIS]], joints[:, [PELVIS] * 2] * [[1, 1, 0.6], [1, 1, 0.2]]], 1)
+    checks = 2 + int(np.linalg.norm(np.diff(points, axis=0), axis=-1).max() / _SPACING)
+    return bool((home.clearance(np.linspace(points[:-1], points[1:], checks, dtype=np.float32)) < _BODY_RADIUS).any())
+
+
+def reaching_hands(home: Home, poses: Tensor) -> np.ndarray:
+    """(T, 2) bool: whether the right and the left hand are at a thing."""
+    hands = joint_positions(poses)[:, [RIGHT_HAND, LEFT_HAND]].numpy()
+    return (np.linalg.norm(hands[:, :, None] - home.handles[:, :3], axis=-1) < _GRASP).any(-1)
+
+
+def in_bedroom(home: Home, poses: Tensor) -> np.ndarray:
+    """(T,) bool: which side of the doorway the pelvis is on."""
+    return poses[:, 0].numpy() > (home.rooms[0, 3] + home.rooms[1, 0]) / 2
