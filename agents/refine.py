@@ -41,11 +41,11 @@ class RefineAgent(CEMAgent):
         seed: int | None = None,
         *,
         refinements: int | None = None,
-        caution: float = 0.3,
+        caution: float = 0.4,
         **search: Any,
     ) -> None:
         super().__init__(env, seed, **{"search_mode": "waypoint", **search})
-        self.refinements = self.iterations // 2 if refinements is None else refinements
+        self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
         if not 0 <= caution < np.inf:
             raise ValueError(f"caution must be 0 or more, got {caution!r}")

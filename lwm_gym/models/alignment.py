@@ -27,7 +27,7 @@ class Alignment(NamedTuple):
     turn: Tensor  # (N, 3) rotation vector in radians, about the camera's x (right), y (down) and z (forward)
 
     def residual(self) -> Tensor:
-        """(N,): the typical difference in the overlap. Square roots forgive the few pixels that a model had to guess."""
+        """(N,): the typical difference in the overlap. Square roots forgive the pixels that a model had to guess."""
         roots = (self.images - self.goals).abs().mean(1, keepdim=True).sqrt()
         return ((roots * self.overlap).sum((1, 2, 3)) / self.overlap.sum((1, 2, 3)).clamp_min(1)).square()
 
