@@ -9,6 +9,7 @@ from .mppi import MPPIAgent
 from .paper import PaperCEMAgent
 from .planner import SearchAgent
 from .refine import RefineAgent
+from .trained import SB3Agent
 
 __all__ = [
     "Agent",
@@ -21,6 +22,7 @@ __all__ = [
     "PriorMeanAgent",
     "RandomAgent",
     "RefineAgent",
+    "SB3Agent",
     "SearchAgent",
     "UnconditionedAgent",
 ]

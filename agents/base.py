@@ -1,6 +1,7 @@
 """What every agent shares: seeding, following a plan to its end, and SB3's interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,8 +10,8 @@ import numpy as np
 from lwm_gym.core.errors import check_count
 from lwm_gym.envs.actions import check_actions
 from lwm_gym.envs.imagined import ImaginedEnv
-from lwm_gym.envs.lifted_ego import unwrap
 from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
+from lwm_gym.envs.unwrapping import unwrap
 
 
 class _Remainder(NamedTuple):
@@ -36,7 +37,7 @@ class Agent(ABC):
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, replan_every: int | None = None) -> None:
         if replan_every is not None:
             check_count("replan_every", replan_every, 1, MAX_DEADLINE)
-        self.env, self.replan_every, real = env, replan_every, unwrap(env)
+        self.env, self.replan_every, real = env, replan_every, unwrap(env, as_is=True)
         self.action_mode, self._space = real.action_mode, real.observation_space
         self._frames_per_step, self._action_size = real.dynamics.lifting.frames, real.action_space.shape[0]
         self.rng = np.random.default_rng()
@@ -54,8 +55,12 @@ class Agent(ABC):
         self._remainders: dict[int, _Remainder] = {}
 
     def act(self, observation: Observation) -> np.ndarray:
-        """The next env action, (A,) float32."""
-        return self._next(observation, row=0)
+        """The next env action, (A,) float32; or (N, A) for a vector env's batch of observations."""
+        if np.ndim(observation["frames_left"] if isinstance(observation, Mapping) else 0) < 2:
+            return self._next(observation, row=0)
+        rows = [{key: value[row] for key, value in observation.items()} for row in range(len(observation["image"]))]
+        idle = np.zeros(self._action_size, np.float32)  # for an env that is about to reset itself, which ignores it
+        return np.stack([self._next(one, row) if one["frames_left"][0] else idle for row, one in enumerate(rows)])
 
     def predict(
         self, observation: Observation, state: Any = None, episode_start: Any = None, deterministic: bool = False
@@ -63,10 +68,7 @@ class Agent(ABC):
         """As in Stable-Baselines3, for one observation or a batch. The seed, not `deterministic`, makes it repeat."""
         for row in np.flatnonzero(episode_start if episode_start is not None else []).tolist():
             self._remainders.pop(row, None)
-        if np.ndim(observation["frames_left"]) == 1:
-            return self.act(observation), None
-        rows = range(len(observation["frames_left"]))
-        return np.stack([self._next({k: v[row] for k, v in observation.items()}, row) for row in rows]), None
+        return self.act(observation), None
 
     def rewind(self, imagined: ImaginedEnv, observation: Observation) -> None:
         """Start `imagined` from `observation`, with noise from this agent's stream."""

@@ -34,8 +34,9 @@ class CMAAgent(SearchAgent):
         if not isinstance(belief, _Strategy):
             mean = candidates[: max(1, len(candidates) // 16)].mean(0)
             return _Strategy(mean, belief.std, strategy=self._start(mean.ravel(), belief.std.ravel()))
-        rows = np.arange(self.samples).clip(max=len(costs) - 1)  # the worst stands in for those with no finite cost
-        belief.strategy.tell(list(candidates[rows].reshape(self.samples, -1)), costs[rows].tolist())
+        lost = self.samples - len(costs)  # the mean, ranked last, stands in for candidates with no finite cost
+        plans = [plan.ravel() for plan in (*candidates, *[belief.mean] * lost)]
+        belief.strategy.tell(plans, list(range(self.samples)))
         mean = np.reshape(belief.strategy.result.xfavorite, belief.mean.shape).clip(-1, 1)
         return _Strategy(mean, belief.std, strategy=belief.strategy)
 
@@ -45,4 +46,6 @@ class CMAAgent(SearchAgent):
 
         options = {"popsize": self.samples, "CMA_stds": std, "CMA_diagonal": len(mean) > _MOST_CORRELATED}
         quiet = {"verbose": -9, "seed": np.nan, "randn": lambda *shape: self.rng.standard_normal(shape)}
-        return cma.CMAEvolutionStrategy(mean, 0.5, options | quiet | {"CMA_mirrors": 0, "CMA_active": False})
+        return cma.CMAEvolutionStrategy(
+            mean, 0.5, options | quiet | {"CMA_mu": max(2, self.samples // 4), "CMA_mirrors": 0, "CMA_active": False}
+        )

@@ -106,11 +106,7 @@ class SearchAgent(Agent):
         self, imagined: ImaginedEnv, observation: Observation, candidates: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Candidates (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""
-        costs = []
-        for _ in range(self.repeats):
-            self.rewind(imagined, observation)
-            legs = candidates.reshape(len(candidates), -1, *imagined.prior.mean.shape).swapaxes(0, 1)
-            infos = [imagined.step(leg)[-1] for leg in legs]
-            self.model_calls += len(candidates)
-            costs.append(infos[-1]["cost"])
-        return np.mean(costs, 0), np.concatenate([info["joint_actions"] for info in infos], 1)
+        seeds = self.rng.integers(2**62, size=self.repeats).tolist()
+        costs, motions = zip(*(imagined.roll_out(observation, candidates, seed) for seed in seeds), strict=True)
+        self.model_calls += len(candidates) * self.repeats
+        return np.mean(costs, 0), motions[-1]

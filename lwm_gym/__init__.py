@@ -7,18 +7,45 @@ import gymnasium
 
 if TYPE_CHECKING:
     from .envs.actions import joint_action, waypoint_action
+    from .envs.goal_env import GoalEnv
     from .envs.imagined import imagine
     from .envs.lifted_ego import LiftedEgoEnv
     from .envs.recording import RecordEpisodes
+    from .envs.scoring import Scorer
+    from .evaluation.checks import check_agent, check_world_model
 
-__all__ = ["LiftedEgoEnv", "RecordEpisodes", "imagine", "joint_action", "waypoint_action"]
-_MODULES = dict(zip(__all__, ["lifted_ego", "recording", "imagined", "actions", "actions"], strict=True))
+_MODULES = {
+    "GoalEnv": "envs.goal_env",
+    "LiftedEgoEnv": "envs.lifted_ego",
+    "RecordEpisodes": "envs.recording",
+    "Scorer": "envs.scoring",
+    "check_agent": "evaluation.checks",
+    "check_world_model": "evaluation.checks",
+    "imagine": "envs.imagined",
+    "joint_action": "envs.actions",
+    "waypoint_action": "envs.actions",
+}
+__all__ = [
+    "GoalEnv",
+    "LiftedEgoEnv",
+    "RecordEpisodes",
+    "Scorer",
+    "check_agent",
+    "check_world_model",
+    "imagine",
+    "joint_action",
+    "waypoint_action",
+]
 
-gymnasium.register("LiftedEgo-v0", entry_point="lwm_gym.envs.lifted_ego:LiftedEgoEnv")
+gymnasium.register(
+    "LiftedEgo-v0",
+    entry_point="lwm_gym.envs.lifted_ego:LiftedEgoEnv",
+    vector_entry_point="lwm_gym.envs.vector:LiftedEgoVectorEnv",
+)
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that registering the env does not wait for torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'lwm_gym' has no attribute {name!r}; it has {', '.join(__all__)}")
-    return getattr(import_module(f".envs.{_MODULES[name]}", __name__), name)
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)

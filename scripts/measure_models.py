@@ -7,18 +7,18 @@ import torch
 import tyro
 from PIL import Image, ImageDraw
 
+from lwm_gym.core.noise import seeded_noise
 from lwm_gym.core.protocols import Fidelity
-from lwm_gym.core.records import Context
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.models.dino import DinoCost
 from lwm_gym.models.registry import load_world_model
 from lwm_gym.training.world_model import psnr
 
 
-def roll_out(env: LiftedEgoEnv, model: str, context: Context, frames: int, fidelity: Fidelity) -> torch.Tensor:
+def roll_out(env: LiftedEgoEnv, model: str, frames: int, fidelity: Fidelity) -> torch.Tensor:
     """(T, 3, H, W): what `model` predicts for the task's own actions."""
-    actions, rng = env.task.actions[None, :frames], torch.Generator().manual_seed(0)
-    return load_world_model(model, env.device).predict(context, actions, rng, fidelity)[0]
+    actions, rng = env.task.actions[None, :frames], seeded_noise(0, 1)
+    return load_world_model(model, env.device).predict(env.progress.context, actions, rng, fidelity)[0]
 
 
 def draw_strip(models: tuple[str, ...], path: Path) -> None:
@@ -26,7 +26,7 @@ def draw_strip(models: tuple[str, ...], path: Path) -> None:
     for task in range(3):
         env.reset(options={"task": task})
         for name in ("sim", *models):
-            frames = torch.cat([env.task.images[-1:], roll_out(env, name, env.context, 24, "standard")[2::3]])
+            frames = torch.cat([env.task.images[-1:], roll_out(env, name, 24, "standard")[2::3]])
             row = Image.fromarray(torch.cat(list(frames), 2).permute(1, 2, 0).numpy())
             row = row.resize((row.width * 3 // 2, row.height * 3 // 2), Image.Resampling.BICUBIC)
             ImageDraw.Draw(row).text((3, 2), "true" if name == "sim" else name, stroke_width=2, stroke_fill="black")
@@ -47,9 +47,7 @@ def main(
     scores = []
     for task in range(len(env.tasks)):  # type: ignore[arg-type]
         env.reset(options={"task": task})
-        frames = [
-            roll_out(env, name, env.context, ahead, fidelity)[-1] for name in ("sim", *models) for ahead in (1, 8)
-        ]
+        frames = [roll_out(env, name, ahead, fidelity)[-1] for name in ("sim", *models) for ahead in (1, 8)]
         truth, guesses = torch.stack(frames[:2]), torch.stack([env.task.images[-1]] * 2 + frames[2:])
         distance = 1 - (dino.features(guesses).unflatten(0, (-1, 2)) * dino.features(truth)).sum(-1).mean(-1)
         scores.append(torch.cat([psnr(guesses, truth.repeat(len(models) + 1, 1, 1, 1)).view(-1, 2), distance], 1))

@@ -21,7 +21,7 @@ def main(
 ) -> None:
     """`tasks` is a benchmark folder. Each task's `plans` lie between its true waypoints and draws from the prior."""
     env, rng = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu"), np.random.default_rng(0)
-    imagined, camera, rows = imagine(env, plans), env.policy.config.camera, []
+    imagined, camera, rows = imagine(env, plans), env.task_shape.camera, []
     functions = [load_cost(name, camera, env.device) for name in costs]
     for number in range(len(env.tasks)):  # type: ignore[arg-type]
         imagined.reset(seed=number, options={"observation": env.reset(options={"task": number})[0]})

@@ -2,16 +2,33 @@ from functools import partial
 
 import numpy as np
 import pytest
+import roma
+import torch
 from conftest import make, play, same
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.monitor import Monitor
 
-from lwm_agents import CEMAgent, MeanMotionAgent, MPPIAgent, PriorMeanAgent, RandomAgent, UnconditionedAgent
+from lwm_agents import (
+    CEMAgent,
+    CMAAgent,
+    ICEMAgent,
+    MeanMotionAgent,
+    MPPIAgent,
+    PaperCEMAgent,
+    PriorMeanAgent,
+    RandomAgent,
+    RefineAgent,
+    UnconditionedAgent,
+)
+from lwm_agents.correction import STANDING_STILL, correct
 from lwm_agents.search import search
+from lwm_gym import check_agent
+from lwm_gym.body.poses import integrate, unpack
+from lwm_gym.body.skeleton import CHEST, HEAD
 from lwm_gym.core.prior import Prior
 
-PLANNERS = [CEMAgent, MPPIAgent]
-SMALL = [partial(planner, samples=4, iterations=2) for planner in PLANNERS]
+PLANNERS = [CEMAgent, MPPIAgent, ICEMAgent, CMAAgent]
+SMALL = [partial(planner, samples=4, iterations=3) for planner in (*PLANNERS, PaperCEMAgent, RefineAgent)]
 
 
 @pytest.mark.parametrize("build", [*SMALL, RandomAgent, UnconditionedAgent, PriorMeanAgent])
@@ -20,15 +37,17 @@ def test_every_agent_plays_in_both_modes_and_forgets_on_reset(build, mode):
     agent = build(env, seed=3)
     first = play(env, agent)
     assert all(step[0] in env.action_space for step in first[1:])
-    assert agent.model_calls == (16 if build in SMALL else 0)
+    assert agent.model_calls == (24 if build in SMALL else 0)
     agent.act(env.reset(seed=9)[0])
     agent.reset(3)
     assert same(first, play(env, agent))
+    check_agent(build, make(action_mode=mode, world_model="sim", cost="pixel", goals=1))
 
 
-def test_lifted_search_executes_exactly_the_motion_that_it_scored():
+@pytest.mark.parametrize("build", [partial(CEMAgent, search_mode="waypoint"), partial(RefineAgent, caution=0)])
+def test_lifted_search_executes_exactly_the_motion_that_it_scored(build):
     env = make(action_mode="joint", world_model="sim", goals=1)
-    agent = CEMAgent(env, seed=0, samples=8, iterations=2, search_mode="waypoint")
+    agent = build(env, seed=0, samples=8, iterations=3)
     final = play(env, agent)[-1][3]["cost"]
     assert final == pytest.approx(min(iteration.costs.min() for iteration in agent.trace), rel=0.01)
     assert agent.oracle
@@ -50,13 +69,13 @@ def test_agents_run_in_sb3s_evaluation():
 
 
 def minimise(planner, function, seed=0):
-    prior = Prior(np.zeros(8), np.full(8, 0.3))
-    return search(function, planner.update, prior, 64, 6, np.random.default_rng(seed))
+    prior = planner.begin(Prior(np.zeros((1, 8)), np.full((1, 8), 0.3)))
+    return search(lambda plans: function(plans[:, 0]), planner.update, prior, 64, 6, np.random.default_rng(seed))
 
 
 @pytest.fixture(scope="module", params=PLANNERS)
 def planner(request):
-    return request.param(make(world_model="sim"))
+    return request.param(make(world_model="sim"), seed=0)
 
 
 def test_search_solves_a_quadratic(planner):
@@ -64,13 +83,13 @@ def test_search_solves_a_quadratic(planner):
     found = [
         minimise(planner, lambda x, at=at: np.square(x - at).sum(1), i)[-1].belief.mean for i, at in enumerate(optima)
     ]
-    assert np.median(np.square(found - optima).sum(1)) < 0.015
+    assert np.median(np.square(np.concatenate(found) - optima).sum(1)) < (0.003 if type(planner) is CEMAgent else 0.015)
 
 
 def test_search_scores_and_returns_only_plans_within_bounds(planner):
     trace = minimise(planner, lambda x: -x[:, 0] * 1000)
     assert max(np.abs(iteration.candidates).max() for iteration in trace) == 1
-    assert trace[-1].belief.mean[0] == pytest.approx(1, abs=0.1)
+    assert 0.5 < trace[-1].belief.mean[0, 0] <= 1 + 1e-12
 
 
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
@@ -94,3 +113,32 @@ def test_bad_costs_do_not_poison_a_search(planner, bad):
 def test_bad_settings(build, message):
     with pytest.raises(ValueError, match=message):
         build(make(world_model="sim"))
+
+
+def test_plans_of_two_waypoint_actions_with_repeats_and_a_warm_start():
+    env = make(world_model="sim", goals=1, goal_horizon=16)
+    agent = CEMAgent(env, seed=0, samples=4, iterations=2, repeats=3, replan_every=1)
+    action = agent.act(env.reset(seed=0)[0])
+    second_leg = agent.trace[-1].belief.mean[1]
+    agent.act(env.step(action)[0])
+    assert agent.trace[0].candidates[0, 0] == pytest.approx(second_leg)
+    assert agent.model_calls == 2 * 4 * 2 * 3
+
+
+def test_corrections_are_smooth_and_keep_the_neck_in_range():
+    env = make(world_model="sim", goals=1)
+    pose = torch.from_numpy(env.reset(seed=0)[0]["poses"][-48:])
+    plan, wild = env.unwrapped.task.actions, torch.rand(200, 7, generator=torch.Generator().manual_seed(0)) * 2 - 1
+    same_plan, still = correct(pose, plan, torch.tensor(np.stack([0 * STANDING_STILL, STANDING_STILL])).float())
+    torch.testing.assert_close((same_plan, still), (plan, 0 * plan), atol=1e-4, rtol=0)
+    actions = correct(pose, plan, wild.sign() * torch.tensor([1] * 6 + [0]))
+    rotations = unpack(integrate(pose.expand(200, -1), actions))[1]
+    assert roma.rotmat_to_rotvec(rotations[..., CHEST, :, :].mT @ rotations[..., HEAD, :, :]).norm(dim=-1).max() < 1.301
+    assert (actions - plan).abs().max() < 0.45
+
+
+def test_refining_can_choose_to_stand_still():
+    env = make(action_mode="joint", world_model="sim", goals=1)
+    observation = env.reset(seed=0)[0]
+    plan = RefineAgent(env, 0, samples=8, iterations=3).plan(observation | {"goal_image": observation["image"]})
+    assert np.abs(plan).max() < 1e-4

@@ -19,6 +19,8 @@ from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import PELVIS
 from lwm_gym.models.costs import pixel_cost
 from lwm_gym.models.simulator import Simulator
+from lwm_gym.sim.events import in_bedroom, reaching_hands
+from lwm_gym.sim.homes import make_home
 
 
 @pytest.mark.parametrize("world_model", ["peva-mini", "reproject", "sim"])
@@ -179,3 +181,15 @@ def test_action_helpers():
     assert waypoint_action(left_hand=(0.25, 0.5)).tolist() == [-1] * 6 + [0.25, 0.5]
     with pytest.raises(ValueError, match="not pixels"):
         waypoint_action(head=(32, 20))
+
+
+def test_collisions_are_reported_for_a_walk_through_the_wall_and_not_for_the_actors_errands():
+    env = make(action_mode="joint", world_model="sim", tasks="errands", cost="pixel")
+    for number in range(4):
+        env.reset(options={"task": number})
+        task = env.unwrapped.task
+        home, path = make_home(task.home), torch.cat([task.poses[-1:], task.goal_poses])
+        assert len(set(in_bedroom(home, path))) == 2 if number % 2 else reaching_hands(home, task.goal_poses).any()
+        assert not any(env.step(action)[-1]["collision"] for action in joint_action(task.actions))
+    env.reset(seed=0)
+    assert any(env.step(joint_action([1.0] + [0] * 47))[-1]["collision"] for _ in range(16))

@@ -103,7 +103,7 @@ def test_peva_sampling_chain(peva, replay_noise, make):
     for x, t, expected in zip(inputs, g["chain.timesteps"], g["chain.model_out"], strict=True):
         close_to_largest(denoiser(x, t.expand(len(x))), expected, 1e-5)
     replay_noise(g["chain.noise"])
-    sample = Diffusion(1000, "linear", "epsilon", False, True).sample(denoiser, inputs[0], c.steps, torch.Generator())
+    sample = Diffusion(1000, "linear", "epsilon", False, True).sample(denoiser, inputs[0], c.steps, [])
     close_to_largest(sample, g["chain.x_steps"][-1], 1e-3)
 
 
@@ -171,6 +171,6 @@ def test_policy_head(replay_noise):
     close(policy.noise_pred_net(g["sample"], g["t"], context), g["eps"])
     close(policy.diffusion.signal, (1 - g["betas"]).cumprod(0))
     replay_noise(g["chain.noise"])
-    actions = policy.denoise(context, g["chain.x_init"], torch.Generator())
+    actions = policy.denoise(context, g["chain.x_init"], [])
     close_to_largest(actions, g["chain.actions"], 1e-3)
     assert math.isclose(((actions - policy.action_mean) / policy.action_std).abs().max(), 1, abs_tol=1e-4)

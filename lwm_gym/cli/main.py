@@ -11,6 +11,7 @@ from .console import messages
 
 _COMMANDS: dict[str, tuple[str, str]] = {
     "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
+    "play": ("play:play", "click waypoints on a local web page"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
     "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
     "train": ("train:COMMANDS", "train a policy, a world model or a cost"),
@@ -30,7 +31,7 @@ def main(args: list[str] | None = None) -> None:
         command = resolve_name(f"{__package__}.{_COMMANDS[name][0]}")
         run = tyro.extras.subcommand_cli_from_dict if isinstance(command, dict) else tyro.cli
         run(command, args=args[1:], prog=f"lwm {name}")
-    except (ValueError, OSError) as error:
+    except (ValueError, OSError, ModuleNotFoundError) as error:
         messages.print(f"lwm: {error}")
         sys.exit(1)
     except KeyboardInterrupt:

@@ -1,7 +1,8 @@
 """Checks on users' input, with messages that name the cause and the valid choices."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from numbers import Integral
 
 
@@ -11,6 +12,17 @@ def unknown(kind: str, name: object, choices: Collection[str], also: str = "") -
     hint = f" Did you mean {close[0]!r}?" if close else ""
     valid = ", ".join(map(repr, choices)) + (f", {also}" if also else "")
     return ValueError(f"unknown {kind} {name!r}.{hint} Valid choices: {valid}.")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around the import of an optional package."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(
+            f"{error.name} is not installed; in the lwm-gym folder, run: pip install '.[{extra}]'", name=error.name
+        ) from error
 
 
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:

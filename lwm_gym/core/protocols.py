@@ -3,9 +3,10 @@
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 import numpy as np
-from torch import Generator, Tensor
+from torch import Tensor
 
 from ..body.camera import Camera
+from .noise import Noise
 from .prior import Prior
 from .records import Context, Task
 
@@ -24,7 +25,7 @@ class WorldModel(Protocol):
     @property
     def camera(self) -> Camera: ...
 
-    def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
+    def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         """Joint actions (N, T, 48), metres and radians -> uint8 frames (N, T, 3, H, W).
 
         At "fast" fidelity it may return the last frame alone, as (N, 1, 3, H, W).
@@ -32,6 +33,7 @@ class WorldModel(Protocol):
         ...
 
 
+@runtime_checkable
 class Lifting(Protocol):
     """Turns the env's actions into joint actions."""
 
@@ -48,14 +50,17 @@ class Lifting(Protocol):
         """Over one action (A,)."""
         ...
 
-    def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
+    def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """(N, A) in [-1, 1] -> (N, frames, 48) in metres and radians."""
         ...
 
 
 class Cost(Protocol):
     def __call__(self, images: Tensor, goal: Tensor) -> Tensor:
-        """uint8 images (N, 3, H, W) and one uint8 goal (3, H, W) -> (N,); lower is closer."""
+        """uint8 images (N, 3, H, W) and one uint8 goal (3, H, W) -> (N,); lower is closer.
+
+        A cost whose `takes_goal_batches` is true is also given a goal per image, (N, 3, H, W), by vector envs.
+        """
         ...
 
 

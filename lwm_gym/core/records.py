@@ -1,5 +1,6 @@
 """The state that goes into models. N is the batch, K the context frames, T the frames of a motion."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -13,7 +14,7 @@ from ..body.poses import integrate, relative, transform
 class Scene:
     """Where a body really is. Only the simulator reads it, and no observation holds it."""
 
-    home: int  # the home's seed
+    homes: np.ndarray  # (N,) the homes' seeds
     poses: Tensor  # (N, 48) the current pose, in the home's frame
 
 
@@ -29,8 +30,17 @@ class Context:
     @classmethod
     def from_world(cls, images: Tensor, poses: Tensor, offsets: Tensor, home: int | None = None) -> "Context":
         """From `poses` (N, K, 48) in any one frame, which is the home's if `home` is given."""
-        scene = None if home is None else Scene(home, poses[:, -1])
+        scene = None if home is None else Scene(np.full(len(poses), home), poses[:, -1])
         return cls(images, relative(poses, poses[:, -1:]), offsets, scene)
+
+    @classmethod
+    def join(cls, contexts: Sequence["Context"]) -> "Context":
+        """One batch from several. It has a scene only if they all do."""
+        scenes, scene = [context.scene for context in contexts if context.scene], None
+        if len(scenes) == len(contexts):
+            scene = Scene(np.concatenate([one.homes for one in scenes]), torch.cat([one.poses for one in scenes]))
+        images, poses, offsets = zip(*((one.images, one.poses, one.offsets) for one in contexts), strict=True)
+        return cls(torch.cat(images), torch.cat(poses), torch.cat(offsets), scene)
 
     def last(self, count: int) -> "Context":
         """The newest `count` frames. A short past is padded by repeating its first frame."""
@@ -42,7 +52,7 @@ class Context:
         """Some of the batch. A shared past stays shared."""
         if len(self.images) == 1:
             return self
-        scene = self.scene and Scene(self.scene.home, self.scene.poses[rows])
+        scene = self.scene and Scene(self.scene.homes[rows], self.scene.poses[rows])
         return Context(self.images[rows], self.poses[rows], self.offsets[rows], scene)
 
     def advance(self, actions: Tensor, frames: Tensor) -> "Context":
@@ -52,7 +62,7 @@ class Context:
         """
         count, length = len(actions), self.images.shape[1]
         poses = integrate(self.poses[:, -1], actions)
-        scene = self.scene and Scene(self.scene.home, transform(poses[:, -1], self.scene.poses))
+        scene = self.scene and Scene(np.resize(self.scene.homes, count), transform(poses[:, -1], self.scene.poses))
         if frames.shape[1] < actions.shape[1]:
             poses = poses[:, -1:]
         else:
@@ -71,6 +81,6 @@ class Task:
     poses: Tensor  # (K, 48)
     offsets: Tensor  # (15, 3)
     goal_images: Tensor  # (G, 3, H, W) uint8
-    goal_poses: Tensor  # (G, 48)
+    goal_poses: Tensor  # (G, 48); NaN where a goal is only a picture
     actions: Tensor  # (T, 48) the reference's own, up to the last goal
     home: int | None

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from torch import Generator, Tensor
+from torch import Tensor
 
 from ..body.skeleton import POSE_DIM
 from ..body.waypoints import MASKED, NAMES
+from ..core.noise import Noise
 from ..core.prior import Prior
 from ..core.records import Context
 
@@ -69,5 +70,5 @@ class JointLifting:
         prior = Prior(np.zeros(POSE_DIM), _JOINT_SPREAD / JOINT_UNITS)
         return prior if self.frames == 1 else prior.repeat(self.frames)
 
-    def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
+    def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         return actions.view(len(actions), self.frames, POSE_DIM) * actions.new_tensor(JOINT_UNITS)

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Generator, Tensor
+from torch import Tensor
 
 from ..core.errors import check_choice
+from ..core.noise import Noise, seeded_noise
 from ..core.protocols import FIDELITIES, Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context
 
@@ -21,10 +22,9 @@ class Transition(NamedTuple):
     joint_actions: Tensor  # (N, T, 48) metres and radians
 
 
-def fork_generator(rng: np.random.Generator, stream: int) -> Generator:
+def fork_noise(rng: np.random.Generator, stream: int, rows: int) -> Noise:
     """Noise for one step. Different `stream`s differ even where their envs were given the same seed."""
-    seed = np.random.SeedSequence([int(rng.integers(2**62)), stream]).generate_state(1, np.uint64)
-    return Generator().manual_seed(int(seed[0]))
+    return seeded_noise([int(rng.integers(2**62)), stream], rows)
 
 
 @dataclass(frozen=True)
@@ -41,15 +41,17 @@ class Dynamics:
         return spaces.Box(-1, 1, self.lifting.prior.mean.shape, np.float32)
 
     @torch.no_grad()
-    def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
+    def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Actions (N, ...) -> joint actions (N, T, 48)."""
-        return torch.cat([self.lifting.lift(context.rows(rows), actions[rows], rng) for rows in _chunks(actions)])
+        return torch.cat(
+            [self.lifting.lift(context.rows(rows), actions[rows], noise[rows]) for rows in _chunks(actions)]
+        )
 
     @torch.no_grad()
-    def step(self, context: Context, actions: Tensor, rng: Generator) -> Transition:
-        joint, model = self.lift(context, actions, rng), self.world_model
+    def step(self, context: Context, actions: Tensor, noise: Noise) -> Transition:
+        joint, model = self.lift(context, actions, noise), self.world_model
         frames = torch.cat(
-            [model.predict(context.rows(rows), joint[rows], rng, self.fidelity) for rows in _chunks(joint)]
+            [model.predict(context.rows(rows), joint[rows], noise[rows], self.fidelity) for rows in _chunks(joint)]
         )
         shape = (*joint.shape[:2], 3, model.image_size, model.image_size)
         last_only = self.fidelity == "fast" and frames.shape == (shape[0], 1, *shape[2:])
@@ -59,9 +61,17 @@ class Dynamics:
 
     @torch.no_grad()
     def costs(self, context: Context, goal: Tensor) -> np.ndarray:
-        """(N,) float64: the cost of each current frame."""
-        images = context.images[:, -1]
-        parts = [torch.as_tensor(self.cost(images[rows], goal)) for rows in _chunks(images)]
+        """(N,) float64: the cost of each current frame, to one `goal` (3, H, W) or to its own (N, 3, H, W)."""
+        return self.compare(context.images[:, -1], goal)
+
+    @torch.no_grad()
+    def compare(self, images: Tensor, goal: Tensor) -> np.ndarray:
+        """`costs`, for any uint8 `images` (N, 3, H, W)."""
+        if goal.ndim == 3 or getattr(self.cost, "takes_goal_batches", False):
+            pairs = [(images[rows], goal if goal.ndim == 3 else goal[rows]) for rows in _chunks(images)]
+        else:
+            pairs = list(zip(images[:, None], goal, strict=True))
+        parts = [torch.as_tensor(self.cost(*pair)) for pair in pairs]
         if any(part.ndim != 1 for part in parts) or sum(map(len, parts)) != len(images):
             raise ValueError(f"the cost must return one value per image, shape (N,), got {tuple(parts[0].shape)}")
         return torch.cat(parts).cpu().double().numpy()

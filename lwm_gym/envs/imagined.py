@@ -14,14 +14,16 @@ from numpy.typing import ArrayLike
 
 from ..core.errors import check_count
 from ..core.images import resize
+from ..core.noise import Noise
 from ..core.protocols import Fidelity, WorldModel
 from ..core.records import Context
 from ..models.registry import load_world_model
 from ..models.simulator import Simulator
 from .actions import check_actions
-from .dynamics import Dynamics, fork_generator
-from .lifted_ego import LiftedEgoEnv, unwrap
+from .dynamics import Dynamics, fork_noise
+from .lifted_ego import LiftedEgoEnv
 from .observations import Observation, observation_space, observe, restore
+from .unwrapping import unwrap
 
 MAX_CANDIDATES = 16_384
 
@@ -40,7 +42,7 @@ def imagine(
     In joint mode, `frames_per_step=T` makes an action a whole (T, 48) sequence.
     """
     check_count("num_envs", num_envs, 1, MAX_CANDIDATES)
-    real = unwrap(env)
+    real = unwrap(env, as_is=True)
     model = real.dynamics.world_model if world_model is None else load_world_model(world_model, real.device)
     if model.camera != real.dynamics.world_model.camera:
         raise ValueError("this world model has another camera than the env's; choose one that matches")
@@ -84,8 +86,8 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
             raise ValueError("an imagined env starts from an observation: reset(options={'observation': obs})")
         context, goal, frames_left = restore(options["observation"], self._real_space, self.device)
         if self._real is not None:
-            actual = getattr(self._real, "context", None)
-            if actual is None or not (actual.images.equal(context.images) and actual.poses.equal(context.poses)):
+            actual = self._real.progress.context
+            if not (actual.images.equal(context.images) and actual.poses.equal(context.poses)):
                 raise ValueError("'sim' knows where the body is only now; pass the env's latest observation")
             context = replace(context, scene=actual.scene)
         size = self.dynamics.world_model.image_size
@@ -105,15 +107,21 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         terminated, truncated = np.full(self.num_envs, self._frames_left == 0), np.zeros(self.num_envs, bool)
         return observe(context, self._goal, self._frames_left), before - self._costs, terminated, truncated, info
 
+    def roll_out(self, observation: Observation, plans: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Reset, and step through `plans` (N, steps, ...). Returns the last costs (N,) and all joint actions."""
+        self.reset(seed=seed, options={"observation": observation})
+        infos = [self.step(leg)[-1] for leg in plans.reshape(len(plans), -1, *self.prior.mean.shape).swapaxes(0, 1)]
+        return infos[-1]["cost"], np.concatenate([info["joint_actions"] for info in infos], 1)
+
     def lift(self, actions: ArrayLike) -> np.ndarray:
         """Joint actions (N, T, 48), metres and radians, for `actions`. It neither steps nor calls the world model."""
         return self.dynamics.lift(*self._inputs(actions)).cpu().numpy()
 
-    def _inputs(self, actions: ArrayLike) -> tuple[Context, torch.Tensor, torch.Generator]:
+    def _inputs(self, actions: ArrayLike) -> tuple[Context, torch.Tensor, Noise]:
         if self._context is None:
             raise gym.error.ResetNeeded("call reset(options={'observation': obs}) first")
         checked = check_actions(actions, (self.num_envs, *self.prior.mean.shape), self.action_mode)
-        return self._context, checked.to(self.device), fork_generator(self.np_random, stream=1)
+        return self._context, checked.to(self.device), fork_noise(self.np_random, stream=1, rows=self.num_envs)
 
     def _info(self, **values: np.ndarray) -> dict[str, Any]:
         """With the masks that Gymnasium's vector wrappers expect."""

@@ -1,6 +1,7 @@
 """`LiftedEgo-v0`."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -9,23 +10,22 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ..body.kinematics import mje
-from ..body.poses import integrate
 from ..core.devices import choose_device
 from ..core.errors import check_choice, check_count, unknown
 from ..core.protocols import Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context, Task
+from ..data.pictures import picture_task
 from ..data.tasks import TaskShape, load_tasks
+from ..models.policy.model import Policy
 from ..models.registry import load_cost, load_policy, load_world_model
-from ..sim.events import collides
-from ..sim.homes import make_home
+from ..models.simulator import Simulator
 from ..viz.panel import Shot, draw_panels
 from .actions import ACTION_MODES, JointLifting, check_actions
-from .dynamics import Dynamics, fork_generator
-from .observations import MAX_DEADLINE, Observation, observation_space, observe
+from .dynamics import Dynamics, fork_noise
+from .observations import MAX_DEADLINE, Observation, observation_space
+from .progress import Outcome, Progress
 
 MAX_TASK_FRAMES = 4096
-MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
 
 
 class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
@@ -42,18 +42,17 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     at the last deadline. docs/env.md describes every argument.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array"], "render_fps": 4}  # type: ignore[misc]
+    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 4}  # type: ignore[misc]
     observation_space: gym.spaces.Dict  # type: ignore[assignment]
     action_space: gym.spaces.Box
-    task: Task
-    """The episode's reference motion. It holds the goal poses, so it is for evaluation, not for agents."""
-    context: Context
+    pending: Outcome | None = None
+    """The next step's outcome, between `predict_together` and `step`."""
 
     def __init__(
         self,
         action_mode: str = "waypoint",
         world_model: str | Path | WorldModel = "peva-mini",
-        policy: str | Path = "policy-mini",
+        policy: str | Path | Lifting = "policy-mini",
         cost: str | Path | Cost = "rotation",
         tasks: str | Path | None = None,
         goals: int = 3,
@@ -86,8 +85,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.tasks = load_tasks(tasks, shape)
         self.observation_space = observation_space(model.image_size, frames)
         self.action_space = self.dynamics.action_space()
-        self._frames_left = 0
-        self._shot: Shot | None = None
+        self._progress: Progress | None = None
+        self._unrendered: list[Shot] = []
 
     def make_lifting(self, action_mode: str, model: WorldModel, frames: int | None = None) -> Lifting:
         """The lifting for an action mode, each action lasting `frames`."""
@@ -98,86 +97,76 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             return JointLifting(frames or 1)
         if frames not in (None, self.policy.frames):
             raise ValueError(f"a waypoint action lasts {self.policy.frames} frames, not {frames}; step more than once")
-        if self.policy.config.camera != model.camera:
+        if isinstance(self.policy, Policy) and self.policy.config.camera != model.camera:
             raise ValueError("the policy was trained with another camera than the world model's; pass one that matches")
         return self.policy
+
+    @property
+    def progress(self) -> Progress:
+        """The episode's state. To go back, assign a `copy.copy` of it that was taken earlier."""
+        if self._progress is None:
+            raise gym.error.ResetNeeded("no episode has begun; call reset() first")
+        return self._progress
+
+    @progress.setter
+    def progress(self, progress: Progress) -> None:
+        self._progress = progress
+
+    @property
+    def task(self) -> Task:
+        """The episode's reference motion. It holds the goal poses, so it is for evaluation, not for agents."""
+        return self.progress.task
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """`options={"task": i}` starts task number i of the task source. A `Task` is started as it is."""
+        """`options` may hold "task", a number in the task source or a `Task`; or else "image" and "goal_image"."""
         super().reset(seed=seed)
-        for key in (options or {}).keys() - {"task"}:
-            raise unknown("reset option", key, ["task"])
-        chosen = (options or {}).get("task")
-        self.task = task = chosen if isinstance(chosen, Task) else self.tasks.sample(self.np_random, chosen)
-        images, poses, offsets = (part[None].to(self.device) for part in (task.images, task.poses, task.offsets))
-        self.context = Context.from_world(images, poses, offsets, task.home)
-        self._pose = task.poses[-1]  # in the task's frame, where the goal poses are
-        self._begin_goal(0)
-        self._film(task.images[-1:], self._pose[None], None)
-        return self._observe(), self._info()
+        self._progress = Progress(self._choose_task(options or {}), self.dynamics, self.deadline, self.device)
+        self._unrendered, self.pending = [self.progress.shot], None
+        return self.progress.observation(), self.progress.info()
+
+    def _choose_task(self, options: dict[str, Any]) -> Task:
+        for key in options.keys() - {"task", "image", "goal_image"}:
+            raise unknown("reset option", key, ["task", "image", "goal_image"])
+        if options.keys() <= {"task"}:
+            chosen = options.get("task")
+            return chosen if isinstance(chosen, Task) else self.tasks.sample(self.np_random, chosen)
+        if options.keys() != {"image", "goal_image"}:
+            raise ValueError("to start from your own pictures, pass both 'image' and 'goal_image', and no 'task'")
+        if self.reward == "pose" or isinstance(self.dynamics.world_model, Simulator):
+            raise ValueError("pictures come with no goal pose and no room; use reward='image' and a learned model")
+        return picture_task(options["image"], options["goal_image"], self.task_shape)
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if self._frames_left == 0:
-            raise gym.error.ResetNeeded("no episode is running; call reset() first")
-        checked = check_actions(action, self.action_space.shape, self.action_mode)
-        rng = fork_generator(self.np_random, stream=0)
-        context, frames, joint_actions = self.dynamics.step(self.context, checked[None].to(self.device), rng)
-        poses, before = integrate(self._pose, joint_actions[0].cpu()), (self._cost, self._errors[-1])
-        if self.action_mode == "waypoint":
-            self._opening = self.context.images[0, -1].cpu()
-        path, self.context, self._pose = torch.cat([self._pose[None], poses]), context, poses[-1]
-        self._frames_left -= len(poses)
-        self._measure()
-        reward = before[0] - self._cost if self.reward == "image" else before[1] - self._errors[-1]
-        info = self._info() | {"joint_actions": joint_actions[0].cpu().numpy()}
-        if self.task.home is not None:
-            info["collision"] = collides(make_home(self.task.home), path)
-        self._film(frames[0].cpu(), poses, checked.view(4, 2) if self.action_mode == "waypoint" else None)
-        if self._frames_left == 0 and self._goal + 1 < len(self.task.goal_poses):
-            self._begin_goal(self._goal + 1)
-        return self._observe(), reward, self._frames_left == 0, False, info
+        if self.pending is None:
+            predict_together([self], [action])
+        outcome, self.pending = self.pending, None
+        assert outcome is not None
+        rewards, info = self.progress.advance(outcome)
+        if self.render_mode == "rgb_array_list":
+            self._unrendered.append(self.progress.shot)
+        return self.progress.observation(), rewards[self.reward], self.progress.frames_left == 0, False, info
 
-    def render(self) -> np.ndarray | None:  # type: ignore[override]
-        """The newest frame's panel: waypoints, view, goal image, and the body against the goal pose."""
-        return self.render_step(first=-1)[0] if self.render_mode else None
-
-    def render_step(self, first: int = 0) -> list[np.ndarray]:
-        """A panel for every frame of the last step or reset, from frame `first` on."""
-        if self._shot is None:
-            raise gym.error.ResetNeeded("there is nothing to draw; call reset() first")
-        return draw_panels(self._shot, first)
-
-    def _begin_goal(self, goal: int) -> None:
-        self._goal, self._frames_left = goal, self.deadline
-        self._opening, self._opening_pose = self.context.images[0, -1].cpu(), self._pose
-        self._measure()
-        self._initial_errors = self._errors
-
-    def _measure(self) -> None:
-        self._cost = float(self.dynamics.costs(self.context, self.task.goal_images[self._goal].to(self.device))[0])
-        self._errors: list[float] = mje(self._pose, self.task.goal_poses[self._goal], self.task.offsets).tolist()
-
-    def _film(self, frames: torch.Tensor, poses: torch.Tensor, waypoints: torch.Tensor | None) -> None:
-        task, goal = self.task, self._goal
-        self._shot = Shot(
-            self._opening, waypoints, frames, poses, self._opening_pose, task.goal_images[goal], task.goal_poses[goal],
-            task.offsets, f"{goal + 1} of {len(task.goal_poses)}",
-        )  # fmt: skip
-
-    def _observe(self) -> Observation:
-        batch = observe(self.context, self.task.goal_images[self._goal], self._frames_left)
-        return {key: value[0] for key, value in batch.items()}
-
-    def _info(self) -> dict[str, Any]:
-        info = {"task": self.task.name, "goal": self._goal, "cost": self._cost}
-        for key, now, initial in zip(MJE_KEYS, self._errors, self._initial_errors, strict=True):
-            info |= {key: now, f"initial_{key}": initial}
-        return info
+    def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
+        """The newest frame's panel; or for "rgb_array_list", those of all frames since the last call or reset."""
+        if self.render_mode == "rgb_array_list":
+            shots, self._unrendered = self._unrendered, []
+            return [panel for shot in shots for panel in draw_panels(shot)]
+        return draw_panels(self.progress.shot, first=-1)[0] if self.render_mode else None
 
 
-def unwrap(env: gym.Env[Any, Any]) -> LiftedEgoEnv:
-    if not isinstance(inner := getattr(env, "unwrapped", None), LiftedEgoEnv):
-        raise TypeError(f"expected an env from gym.make('LiftedEgo-v0'), got {type(env).__name__}")
-    return inner
+def predict_together(envs: Sequence[LiftedEgoEnv], actions: Sequence[ArrayLike]) -> None:
+    """Run the models once for `envs`, which share their settings. Each env's next `step` takes its own outcome."""
+    first = envs[0]
+    if any(env.progress.frames_left == 0 for env in envs):
+        raise gym.error.ResetNeeded("the episode has ended; call reset() first")
+    checked = torch.stack([check_actions(action, first.action_space.shape, first.action_mode) for action in actions])
+    noise = [generator for env in envs for generator in fork_noise(env.np_random, stream=0, rows=1)]
+    start = Context.join([env.progress.context for env in envs])
+    context, frames, joint_actions = first.dynamics.step(start, checked.to(first.device), noise)
+    costs = first.dynamics.costs(context, torch.stack([env.progress.goal_image for env in envs]))
+    for row, env in enumerate(envs):
+        waypoints = checked[row].view(4, 2) if isinstance(first.dynamics.lifting, Policy) else None
+        own = context.rows(slice(row, row + 1))
+        env.pending = Outcome(own, frames[row], joint_actions[row], float(costs[row]), waypoints)

@@ -1,49 +1,74 @@
-"""Writes every frame of every episode to MP4."""
+"""Writes every frame of every episode to a video."""
 
+import base64
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
-from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
+import torch
 
-from ..core.errors import check_count
-from ..core.storage import replacing
-from .lifted_ego import unwrap
+from ..body.skeleton import POSE_DIM
+from ..core.errors import check_choice, check_count
+from ..core.images import resize
+from ..core.noise import seeded_noise
+from ..core.protocols import WorldModel
+from ..models.registry import load_world_model
+from ..viz.panel import draw_panels
+from ..viz.video import FORMATS, Write, writing_video
+from .unwrapping import unwrap
 
 
 class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Saves `folder/<name>-<number>.mp4` for each episode, numbering on from the files already there.
+    """Saves `folder/<name>-<number>.<format>` for each episode, numbering on from the files already there.
 
-    Gymnasium's `RecordVideo` would keep one of a waypoint step's eight frames. `paths` lists the finished videos.
+    Gymnasium's `RecordVideo` would keep one of a waypoint step's eight frames. `paths` lists the finished videos, and
+    a notebook shows the newest. `imagined_by` names the world model that an agent plans in, and adds what that model
+    expected of the executed actions when the goal was set.
     """
 
-    def __init__(self, env: gym.Env[Any, Any], folder: str | Path, name: str = "episode", fps: int = 4) -> None:
-        gym.utils.RecordConstructorArgs.__init__(self, folder=folder, name=name, fps=fps)
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        folder: str | Path,
+        name: str = "episode",
+        fps: int = 4,
+        format: str = "mp4",
+        imagined_by: str | Path | WorldModel | None = None,
+    ) -> None:
+        settings = {"folder": folder, "name": name, "fps": fps, "format": format, "imagined_by": imagined_by}
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **settings)
         super().__init__(env)
-        check_count("fps", fps, 1, 240)
-        self._inner, self.folder, self.name, self.fps = unwrap(env), Path(folder).expanduser().absolute(), name, fps
+        check_count("fps", fps, 1, 50)
+        check_choice("format", format, FORMATS)
+        self._inner, self.name, self.fps, self.format = unwrap(env), name, fps, format
+        self._model = None if imagined_by is None else load_world_model(imagined_by, self._inner.device)
+        self.folder = Path(folder).expanduser().absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.paths: list[Path] = []
         self._open, self._numbers = ExitStack(), count()
-        self._writer: FFMPEG_VideoWriter | None = None
+        self._write: Write | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         self._finish()
         result = super().reset(seed=seed, options=options)
-        self._waiting = self._inner.render_step()  # a reset that no step follows makes no video
+        self._opening = self._inner.progress.shot  # a reset that no step follows makes no video
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
+        progress = self._inner.progress
+        if progress.frames_left == self._inner.deadline:
+            self._start, self._executed = progress.context, torch.zeros(0, POSE_DIM)
         observation, reward, terminated, truncated, info = super().step(action)
-        panels, self._waiting = self._waiting + self._inner.render_step(), []
-        if self._writer is None:
+        panels = draw_panels(progress.shot, imagined=self._imagine(torch.from_numpy(info["joint_actions"])))
+        if self._write is None:
             self._path = self._claim_path()
-            scratch = self._open.enter_context(replacing(self._path))
-            self._writer = self._open.enter_context(FFMPEG_VideoWriter(str(scratch), panels[0].shape[1::-1], self.fps))
+            self._write = self._open.enter_context(writing_video(self._path, self.fps))
+            panels = draw_panels(self._opening, imagined=self._opening.frames if self._model else None) + panels
         for panel in panels:
-            self._writer.write_frame(panel)
+            self._write(panel)
         if terminated or truncated:
             self._finish()
         return observation, reward, terminated, truncated, info
@@ -52,16 +77,34 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self._finish()
         super().close()
 
+    def _repr_html_(self) -> str | None:
+        if not self.paths:
+            return None
+        data = base64.b64encode(self.paths[-1].read_bytes()).decode()
+        if self.format == "gif":
+            return f'<img src="data:image/gif;base64,{data}">'
+        return f'<video controls loop style="max-width:100%" src="data:video/mp4;base64,{data}"></video>'
+
+    @torch.no_grad()
+    def _imagine(self, actions: torch.Tensor) -> torch.Tensor | None:
+        """For a step's joint actions (T, 48): each frame (T, 3, H, W) as a planner would have predicted it."""
+        if self._model is None:
+            return None
+        self._executed = executed = torch.cat([self._executed, actions])
+        start = replace(self._start, images=resize(self._start.images, self._model.image_size))
+        so_far = [executed[None, : len(executed) - back].to(self._inner.device) for back in range(len(actions))][::-1]
+        return torch.cat([self._model.predict(start, part, seeded_noise(0, 1), "fast")[:, -1] for part in so_far]).cpu()
+
     def _claim_path(self) -> Path:
         """Creates the file, so that another recorder in the same folder takes the next number."""
         while True:
-            path = self.folder / f"{self.name}-{next(self._numbers):04d}.mp4"
+            path = self.folder / f"{self.name}-{next(self._numbers):04d}.{self.format}"
             with suppress(FileExistsError):
                 path.touch(exist_ok=False)
                 return path
 
     def _finish(self) -> None:
-        if self._writer is not None:
-            self._writer = None
+        if self._write is not None:
+            self._write = None
             self._open.close()
             self.paths.append(self._path)

@@ -7,8 +7,9 @@ from typing import Any, Protocol
 import gymnasium as gym
 import numpy as np
 
-from ..envs.lifted_ego import MJE_KEYS, unwrap
 from ..envs.observations import Observation
+from ..envs.progress import MJE_KEYS
+from ..envs.unwrapping import unwrap
 
 
 class Actor(Protocol):

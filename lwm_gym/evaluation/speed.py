@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from ..core.noise import seeded_noise
 from ..models.diffusion import Denoiser, Diffusion
 from ..models.peva.model import make_denoiser
 from ..models.peva.network import Block, CDiT, NetworkConfig, modulate
@@ -64,7 +65,7 @@ def time_peva(config: NetworkConfig, context_frames: int, steps: int, device: to
     for make in (all_tokens_denoiser, make_denoiser):
         make(network, *inputs)(latents[:, -1], torch.zeros(1, device=device)).cpu()  # warm up
         clock = time.perf_counter()
-        sample = diffusion.sample(make(network, *inputs), latents[:, -1], steps, torch.Generator().manual_seed(0))
+        sample = diffusion.sample(make(network, *inputs), latents[:, -1], steps, seeded_noise(0, 1))
         samples.append(sample.cpu())
         seconds.append(time.perf_counter() - clock)
     return Timing(seconds[0], seconds[1], float((samples[0] - samples[1]).abs().max() / samples[0].abs().max()))

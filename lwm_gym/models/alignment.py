@@ -70,18 +70,19 @@ def _flow(lens: Lens, size: int) -> Tensor:
 
 
 def _search(lens: Lens, images: Tensor, goal: Tensor) -> Tensor:
-    """(N, 3, 3): the best trial rotation for each image. All N × V masked distances are two matrix products."""
+    """(N, 3, 3): the best trial rotation for each coarse image. All N × V masked distances are two matrix products."""
     rotations, grid, weights, penalty = _views(lens, images.device)
-    views = _sample(resize(goal, _COARSE), grid[None])[0].transpose(0, 1)  # (V, 3, P)
-    small, weighted = resize(images, _COARSE).flatten(2), views * weights[:, None]
+    views = _sample(goal, grid[None])[0].transpose(0, 1)  # (V, 3, P)
+    small, weighted = images.flatten(2), views * weights[:, None]
     errors = small.square().sum(1) @ weights.T - 2 * small.flatten(1) @ weighted.flatten(1).T
     return rotations[(errors + (weighted * views).sum((1, 2)) + penalty).argmin(1)]
 
 
 def align(lens: Lens, images: Tensor, goal: Tensor) -> Alignment:
-    """Turn `goal` (3, H, W) to match each of `images` (N, 3, H, W). Both are uint8."""
-    images, goal = resize(images / 255, SIZE), resize(goal[None] / 255, SIZE)
-    rotations = _search(lens, images, goal)
+    """Turn `goal`, (3, H, W) or one apiece, to match each of `images` (N, 3, H, W). Both are uint8."""
+    images, goal = resize(images / 255, SIZE), resize(goal.reshape(-1, *goal.shape[-3:]) / 255, SIZE)
+    groups = zip(resize(images, _COARSE).chunk(len(goal)), resize(goal, _COARSE).split(1), strict=True)
+    rotations = torch.cat([_search(lens, *group) for group in groups])
     for size, tolerance in _STEPS:
         small, flow = resize(images, size), _flow(lens, size).to(images)
         grid, overlap = _lookup(lens, rotations, size)

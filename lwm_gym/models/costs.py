@@ -23,6 +23,7 @@ class RotationCost:
     """
 
     lens: Lens
+    takes_goal_batches = True
 
     def __call__(self, images: Tensor, goal: Tensor) -> Tensor:
         pair = align(self.lens, images, goal)

@@ -5,7 +5,9 @@ from typing import Any, Literal
 
 import torch
 from diffusers import DDIMScheduler, DDPMScheduler
-from torch import Generator, Tensor
+from torch import Tensor
+
+from ..core.noise import Noise
 
 Prediction = Literal["epsilon", "sample"]
 """What a network outputs: the noise, as in the paper, or the clean sample, which suits few steps."""
@@ -73,9 +75,9 @@ class Diffusion:
         nats = torch.where(t == 0, surprise.flatten(1).mean(1), divergence.flatten(1).mean(1))
         return squared, nats / torch.tensor(2.0).log()
 
-    def sample(self, denoiser: Denoiser, noise: Tensor, steps: int, rng: Generator | None = None) -> Tensor:
-        """Denoise `noise` (N, C, ...): ancestrally, as the reference does, if given `rng`; otherwise with DDIM."""
-        if rng is None:
+    def sample(self, denoiser: Denoiser, x: Tensor, steps: int, noise: Noise | None = None) -> Tensor:
+        """Denoise `x` (N, C, ...): ancestrally, as the reference does, if given `noise`; otherwise with DDIM."""
+        if noise is None:
             scheduler = DDIMScheduler(**self._settings, timestep_spacing="trailing")
             scheduler.set_timesteps(steps)
         else:
@@ -84,8 +86,7 @@ class Diffusion:
             # The reference adds up the stride, which rounds some step counts differently from a linspace.
             strides = torch.full((steps - 1,), (self.steps - 1) / (steps - 1), dtype=torch.float64)
             scheduler.set_timesteps(timesteps=[*strides.cumsum(0).round().long().flip(0).tolist(), 0])
-        x = noise
         for t in scheduler.timesteps.tolist():
             output = self._evaluate(denoiser, x, torch.full((len(x),), t, device=x.device))
-            x = scheduler.step(output[:, : x.shape[1]] if rng is None else output, t, x, generator=rng).prev_sample
+            x = scheduler.step(output[:, : x.shape[1]] if noise is None else output, t, x, generator=noise).prev_sample
         return x

@@ -40,6 +40,7 @@ class Distance(Checkpointed):
     kind = "lwm-gym distance checkpoint"
     config_class = DistanceConfig
     config: DistanceConfig
+    takes_goal_batches = True
 
     def __init__(self, config: DistanceConfig) -> None:
         super().__init__(config)

@@ -8,7 +8,7 @@ import torch
 
 from ..body.camera import Camera
 from ..core.errors import unknown
-from ..core.protocols import Cost, WorldModel
+from ..core.protocols import Cost, Lifting, WorldModel
 from .checkpoints import Checkpointed, load_checkpoint
 from .costs import RotationCost, pixel_cost
 from .dino import DinoCost
@@ -53,8 +53,10 @@ def load_world_model(model: str | Path | WorldModel, device: torch.device) -> Wo
     return _load(folder, device, Peva, Reproject)
 
 
-def load_policy(policy: str | Path, device: torch.device) -> Policy:
-    return _load(_folder("policy", policy, ["policy-mini"], "or a checkpoint folder"), device, Policy)
+def load_policy(policy: str | Path | Lifting, device: torch.device) -> Lifting:
+    if isinstance(policy, Lifting):
+        return policy
+    return _load(_folder("policy", policy, ["policy-mini"], "a checkpoint folder, or a Lifting"), device, Policy)
 
 
 def load_cost(cost: str | Path | Cost, camera: Camera, device: torch.device) -> Cost:

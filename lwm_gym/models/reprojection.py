@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample, interpolate, max_pool2d
 
 from ..body.camera import Camera, pixel_rays
 from ..body.poses import integrate, relative
 from ..core.images import to_uint8
+from ..core.noise import Noise
 from ..core.protocols import Fidelity
 from ..core.records import Context
 from ..sim.render import draw_arms, render_arms
@@ -110,7 +111,7 @@ class Reproject(Checkpointed):
         room = _fill((colours * share[:, :, None]).sum(1), seen, sources.images.mean((1, 3, 4))[..., None, None])
         return torch.cat([draw_arms(room.clamp(0, 1), render_arms(self.camera, size, poses, sources.offsets)), seen], 1)
 
-    def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
+    def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         sources, poses = self.sources(context), integrate(context.poses[:, -1], actions)
         wanted = poses[:, -1:] if fidelity == "fast" else poses
         return torch.stack([to_uint8(self.view(sources, pose)[:, :3]) for pose in wanted.unbind(1)], 1)

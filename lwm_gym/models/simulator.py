@@ -2,10 +2,12 @@
 
 from dataclasses import dataclass
 
-from torch import Generator, Tensor
+import torch
+from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.poses import integrate
+from ..core.noise import Noise
 from ..core.protocols import Fidelity
 from ..core.records import Context
 from ..sim.homes import make_home
@@ -18,8 +20,12 @@ class Simulator:
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
     context_frames: int = 1
 
-    def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
+    def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         if context.scene is None:
             raise ValueError("'sim' needs a task that was recorded in a simulated home; use a learned world model")
         poses = integrate(context.scene.poses, actions)[:, -1 if fidelity == "fast" else 0 :]
-        return render(make_home(context.scene.home), self.camera, self.image_size, poses, context.offsets[:, None])[0]
+        homes, offsets = context.scene.homes.tolist(), context.offsets[:, None]
+        if len(set(homes)) == 1:
+            return render(make_home(homes[0]), self.camera, self.image_size, poses, offsets)[0]
+        rows = zip(map(make_home, homes), poses, offsets, strict=True)
+        return torch.stack([render(home, self.camera, self.image_size, *body)[0] for home, *body in rows])

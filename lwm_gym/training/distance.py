@@ -9,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import smooth_l1_loss
 
-from ..core.protocols import WorldModel
+from ..core.protocols import Lifting, WorldModel
 from ..models.alignment import Alignment
 from ..models.distance import Distance, DistanceConfig
-from ..models.policy.model import Policy
 from .pairs import CANDIDATES, Pairs, make_pairs
 from .windows import Windows
 
@@ -45,7 +44,7 @@ def ranking_quality(costs: Tensor, errors: Tensor) -> dict[str, float]:
 @dataclass(frozen=True)
 class DistanceObjective:
     config: DistanceConfig
-    policy: Policy
+    policy: Lifting
     models: Sequence[WorldModel]
     goals: int
     train: Windows

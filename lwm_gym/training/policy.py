@@ -10,6 +10,7 @@ from torch import Tensor
 from ..body.kinematics import forward_kinematics, joint_positions, mje
 from ..body.poses import actions_along, integrate, integrate_unpacked
 from ..body.waypoints import MASKED, project_waypoints, visible
+from ..core.noise import seeded_noise
 from ..models.policy.config import PolicyConfig
 from ..models.policy.model import PRIOR_EXAMPLES, Policy
 from .windows import Batch, Windows
@@ -71,7 +72,7 @@ class PolicyObjective:
         batch, waypoints, _ = self._draw(self.val, 512, np.random.default_rng(0))
         ends = {"still": (start := batch.context.poses[:, -1])}
         for name, points in (("waypoints", waypoints), ("masked", torch.full_like(waypoints, MASKED))):
-            actions = model.lift(batch.context, points.flatten(1), torch.Generator().manual_seed(0))
+            actions = model.lift(batch.context, points.flatten(1), seeded_noise(0, len(points)))
             ends[name] = integrate(start, actions)[:, -1]
         goal, offsets = batch.future[:, -1], batch.context.offsets
         return {f"MJE {name}": mje(end, goal, offsets)[:, 2].mean().item() for name, end in ends.items()}

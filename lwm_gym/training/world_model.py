@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..body.poses import action_between
+from ..core.noise import seeded_noise
 from ..models.embeddings import grid_sinusoids
 from ..models.peva.model import Peva, PevaConfig
 from ..models.peva.network import Attention, CDiT
@@ -75,6 +76,6 @@ class PevaObjective:
         frames = {"copy": batch.context.images}
         for name, predictor in (("guide", model.guide), ("model", model)):
             if predictor:
-                frames[name] = predictor.predict(batch.context, actions, torch.Generator().manual_seed(0), "fast")
+                frames[name] = predictor.predict(batch.context, actions, seeded_noise(0, size), "fast")
         truth = batch.read("images", [longest] * size)
         return {f"PSNR {name}": psnr(images[:, -1], truth).mean().item() for name, images in frames.items()}

@@ -28,7 +28,7 @@ class Shot(NamedTuple):
     poses: Tensor  # (T, 48)
     start_pose: Tensor  # (48,) when the goal was set
     goal_image: Tensor
-    goal_pose: Tensor  # (48,)
+    goal_pose: Tensor | None  # (48,)
     offsets: Tensor  # (15, 3)
     goal_label: str
 
@@ -38,23 +38,30 @@ def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(16)
 
 
-def _enlarge(image: Tensor) -> Image.Image:
-    return Image.fromarray(image.permute(1, 2, 0).numpy()).resize((TILE, TILE), Image.Resampling.BICUBIC)
+def _tile(image: Tensor, size: int = TILE) -> Image.Image:
+    return Image.fromarray(image.permute(1, 2, 0).numpy()).resize((size, size), Image.Resampling.BICUBIC)
 
 
-def draw_panels(shot: Shot, first: int = 0) -> list[np.ndarray]:
-    """RGB pictures (328, 1192, 3) of the shot's frames from `first` on."""
-    opening, goal = _enlarge(shot.opening), _enlarge(shot.goal_image)
+def enlarge(image: Tensor, size: int) -> Tensor:
+    """uint8 (3, H, W) -> (3, size, size)."""
+    return torch.from_numpy(np.array(_tile(image, size))).permute(2, 0, 1)
+
+
+def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> list[np.ndarray]:
+    """RGB pictures (328, 1192, 3) of the shot's frames from `first` on. `imagined` (T, 3, H, W) adds a tile."""
+    opening, goal = _tile(shot.opening), _tile(shot.goal_image)
     if shot.waypoints is not None:
-        dotted = draw_waypoints(torch.from_numpy(np.array(opening)).permute(2, 0, 1)[None], shot.waypoints[None], 7)
-        opening = _enlarge(dotted[0])
+        dotted = draw_waypoints(enlarge(shot.opening, TILE)[None], shot.waypoints[None], 7)
+        opening = _tile(dotted[0])
     panels = []
-    for frame, pose in zip(shot.frames[first:], shot.poses[first:], strict=True):
+    for number, pose in list(enumerate(shot.poses))[first:]:
+        error = "" if shot.goal_pose is None else f", goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m"
         tiles = {
             "Start" if shot.waypoints is None else "Start and waypoints": opening,
-            "View": _enlarge(frame),
+            **({} if imagined is None else {"Imagined": _tile(imagined[number])}),
+            "View": _tile(shot.frames[number]),
             f"Goal {shot.goal_label}": goal,
-            f"Body, goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m": _draw_bodies(shot, pose),
+            f"Body{error}": _draw_bodies(shot, pose),
         }
         panel = Image.new("RGB", (len(tiles) * (TILE + _GAP) + _GAP, _CAPTION + TILE + _GAP), _PAPER)
         for column, (caption, tile) in enumerate(tiles.items()):
@@ -67,7 +74,8 @@ def draw_panels(shot: Shot, first: int = 0) -> list[np.ndarray]:
 def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
     """From behind, above and to the right of where the body began, over a half-metre grid."""
     size = TILE * _SMOOTHING
-    start, goal, now = (joint_positions(p, shot.offsets) for p in (shot.start_pose, shot.goal_pose, pose))
+    target = pose if shot.goal_pose is None else shot.goal_pose  # with no goal pose, the body hides its own copy
+    start, goal, now = (joint_positions(p, shot.offsets) for p in (shot.start_pose, target, pose))
     floor = float(start[0, 2]) - 0.95
     axes = euler_to_matrix(torch.tensor([0.0, 0.5, float(shot.start_pose[5]) + 1.0]))[:, 1:]
     held = torch.cat([start, goal])

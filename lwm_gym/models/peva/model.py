@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Generator, Tensor
+from torch import Tensor
 from torch.nn.functional import pad
 
 from ...body.camera import Camera
 from ...body.poses import accumulate, integrate
 from ...core.images import to_uint8
+from ...core.noise import Noise, normal
 from ...core.protocols import Fidelity
 from ...core.records import Context
 from ..checkpoints import Checkpointed
@@ -93,7 +94,7 @@ class Peva(Checkpointed):
         past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, 0))
         return make_denoiser(self.network, past, scaled, skips, 4 * view - 2), view[:, :3]
 
-    def predict(self, context: Context, actions: Tensor, rng: Generator, fidelity: Fidelity) -> Tensor:
+    def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         """The reference takes 64 steps, a frame at a time. Other fidelities take few, and skip to each frame."""
         config, frames = self.config, []
         steps = {"fast": config.fast_steps, "standard": config.standard_steps, "reference": 64}[fidelity]
@@ -101,8 +102,8 @@ class Peva(Checkpointed):
             sources, combined, made = self.guide.sources(context) if self.guide else None, accumulate(leg), []
             for skip in range(leg.shape[1] if fidelity == "fast" else 1, leg.shape[1] + 1):
                 denoiser, base = self.prepare(context, sources, combined[:, skip - 1], leg.new_full((len(leg),), skip))
-                noise = torch.randn(len(leg), 3, self.image_size, self.image_size, generator=rng).to(leg)
-                sample = self.diffusion.sample(denoiser, noise, steps, rng if fidelity == "reference" else None)
+                start = normal(noise, 3, self.image_size, self.image_size).to(leg)
+                sample = self.diffusion.sample(denoiser, start, steps, noise if fidelity == "reference" else None)
                 made.append(to_uint8(base + sample / self.gain))
             frames.append(torch.stack(made, 1))
             context = context.advance(leg, frames[-1])

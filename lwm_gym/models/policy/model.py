@@ -3,9 +3,10 @@
 from functools import partial
 
 import torch
-from torch import Generator, Tensor, nn
+from torch import Tensor, nn
 
 from ...body.skeleton import POSE_DIM
+from ...core.noise import Noise, normal
 from ...core.prior import Prior
 from ...core.records import Context
 from ..checkpoints import Checkpointed
@@ -43,14 +44,14 @@ class Policy(Checkpointed):
         examples = self.waypoint_examples.cpu().double().numpy()
         return Prior(examples.mean(0), examples.std(0), examples)
 
-    def lift(self, context: Context, actions: Tensor, rng: Generator) -> Tensor:
+    def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Waypoints (N, 8) -> joint actions (N, horizon, 48) in metres and radians."""
-        noise = torch.randn(len(actions), self.frames, POSE_DIM, generator=rng).to(actions)
-        return self.denoise(self.vision_encoder(context, actions.view(-1, 4, 2)), noise, rng)
+        start = normal(noise, self.frames, POSE_DIM).to(actions)
+        return self.denoise(self.vision_encoder(context, actions.view(-1, 4, 2)), start, noise)
 
-    def denoise(self, encoded: Tensor, noise: Tensor, rng: Generator) -> Tensor:
-        """Context vectors (N, D) and noise (N, horizon, 48) -> joint actions."""
+    def denoise(self, encoded: Tensor, start: Tensor, noise: Noise) -> Tensor:
+        """Context vectors (N, D) and a noisy start (N, horizon, 48) -> joint actions."""
         steps = self.config.sampling_steps
         denoiser = partial(self.noise_pred_net, context=encoded)
-        sample = self.diffusion.sample(denoiser, noise, steps, rng if steps == self.diffusion.steps else None)
+        sample = self.diffusion.sample(denoiser, start, steps, noise if steps == self.diffusion.steps else None)
         return sample * self.action_std + self.action_mean
