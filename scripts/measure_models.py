@@ -30,8 +30,8 @@ def draw_strip(models: tuple[str, ...], path: Path) -> None:
             row = Image.fromarray(torch.cat(list(frames), 2).permute(1, 2, 0).numpy())
             row = row.resize((row.width * 3 // 2, row.height * 3 // 2), Image.Resampling.BICUBIC)
             ImageDraw.Draw(row).text((3, 2), "true" if name == "sim" else name, stroke_width=2, stroke_fill="black")
-            rows.append(np.pad(row, ((10 * (name == "sim" and task > 0), 0), (0, 0), (0, 0)), constant_values=255))
-    Image.fromarray(np.concatenate(rows)).save(path, quality=88)
+            rows.append(np.pad(np.array(row), ((10 * (name == "sim"), 0), (0, 0), (0, 0)), constant_values=255))
+    Image.fromarray(np.concatenate(rows)).save(path)
 
 
 @torch.no_grad()

@@ -8,11 +8,13 @@ import sys
 import pytest
 from conftest import ROOT
 from importlinter.cli import lint_imports
+from test_data import walking_bvh
 
 from lwm_gym.cli.main import main
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 EXAMPLES = {page.name: re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL) for page in PAGES}
+COMMANDS = {page.name: re.findall(r"^lwm (.*)", page.read_text(), re.MULTILINE) for page in PAGES}
 
 
 def test_demo(tmp_path, capsys):
@@ -41,6 +43,24 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     exec("\n".join(EXAMPLES[page]), {"__name__": "example"})
     assert capsys.readouterr().out
+
+
+SMALL = {
+    "generate": "--recordings 1 --frames 20",
+    "train": "--steps 1 --batch-size 3",
+    "cost": "--goals 2",
+    "eval": "--num-tasks 1",
+}
+
+
+@pytest.mark.parametrize("page", [name for name, lines in COMMANDS.items() if lines])
+def test_the_docs_commands_run_at_a_small_size(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "takes").mkdir()
+    (tmp_path / "takes/walk.bvh").write_text(walking_bvh())
+    for words in map(str.split, COMMANDS[page]):
+        main([*words, *(option for word in words[:2] for option in SMALL.get(word, "").split())])
+        assert capsys.readouterr().out
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -133,7 +133,7 @@ def cost(
     out: Path,
     val: Path | None = None,
     policy: str = "policy-mini",
-    world_models: tuple[str, ...] = ("peva-mini", "reproject", "peva-mini", "sim"),
+    world_models: tuple[str, ...] = ("reproject", "reproject", "reproject", "sim"),
     goals: int = 9000,
     schedule: Flat = _DISTANCE,
     device: str = "auto",

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Camera
-from ..body.kinematics import joint_positions
+from ..body.kinematics import joint_positions, mje
 from ..body.poses import actions_along
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
 from ..body.waypoints import project_waypoints, visible
@@ -94,7 +94,7 @@ class GeneratedTasks:
             if self.errands and index % 2:
                 passed *= in_bedroom(home, poses[starts]) != in_bedroom(home, poses[starts + shape.span])
             elif self.errands:
-                passed *= (reaching_hands(home, poses).any(1)[legs + shape.horizon] & worth[legs]).any(1)
+                passed *= (reaching_hands(home, poses)[legs + shape.horizon].any(2) & worth[legs]).any(1)
             if passed.any():
                 break
         else:
@@ -103,7 +103,10 @@ class GeneratedTasks:
         def images(frames: list[int]) -> Tensor:
             return render(home, shape.camera, shape.image_size, poses[frames])[0]
 
-        start = int(rng.choice(starts[passed == passed.max()]))
+        # Hands fidgeting in view pass the filter most easily, so weight the choice by how far the goals are.
+        far = mje(poses[: -shape.horizon], poses[shape.horizon :])[:, 2].double().numpy()[legs]
+        weights = (passed == passed.max()) * np.exp(np.log(far + 1e-3).mean(1)) ** 0.75
+        start = int(rng.choice(starts, p=weights / weights.sum()))
         return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
 
 

@@ -10,7 +10,7 @@ from .observations import Observation
 from .unwrapping import unwrap
 
 
-class GoalEnv(gym.Wrapper[Observation, np.ndarray, Observation, np.ndarray], gym.utils.RecordConstructorArgs):
+class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Goals are images (3, H, W), and the reward is minus the cost between them, so that any frame can be a goal.
 
     It needs `goals=1`, because HER takes an episode to have one goal. "observation" is the poses and the time left.

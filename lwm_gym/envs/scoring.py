@@ -27,7 +27,7 @@ class Scorer:
         if steps == 0:
             raise ValueError("this observation ends its episode, so there is nothing to plan; reset the env")
         self._env, self._observation, self._rng = env, observation, np.random.default_rng(seed)
-        self._settings = settings | ({"frames_per_step": steps} if one.action_mode == "joint" else {})
+        self._settings: dict[str, Any] = settings | ({"frames_per_step": steps} if one.action_mode == "joint" else {})
         self.prior, self.model_calls = one.prior.repeat(steps), 0
         self.shape, self.size = self.prior.mean.shape, self.prior.mean.size
 

@@ -9,7 +9,7 @@ import torch
 from ..body.camera import Camera
 from ..core.errors import unknown
 from ..core.protocols import Cost, Lifting, WorldModel
-from .checkpoints import Checkpointed, load_checkpoint
+from .checkpoints import load_checkpoint
 from .costs import RotationCost, pixel_cost
 from .dino import DinoCost
 from .distance import Distance
@@ -37,7 +37,7 @@ def _shared(classes: Any, folder: Path, device: torch.device, stamps: tuple[int,
     return load_checkpoint(folder, *classes).to(device)
 
 
-def _load(folder: Path, device: torch.device, *classes: type[Checkpointed]) -> Any:
+def _load(folder: Path, device: torch.device, *classes: Any) -> Any:
     """Envs share one copy of the weights, until the files change."""
     return _shared(
         classes, folder.resolve(), device, tuple(path.stat().st_mtime_ns for path in sorted(folder.glob("[!.]*")))

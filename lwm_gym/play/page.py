@@ -13,7 +13,10 @@ from .session import Session
 with needs_extra("play"):
     import gradio as gr
 
-_LEAVES = [f"{name.replace('_', ' ')} {dot}" for name, dot in zip(NAMES, "🔴🟢🔵🟡", strict=True)]
+_LEAVES = [
+    f"{name.replace('_', ' ')} ({colour})"
+    for name, colour in zip(NAMES, ("red", "green", "blue", "yellow"), strict=True)
+]
 _HELP = "## lwm-gym\nClick where the body should be in 2 s, then roll out. Points that you leave out are masked."
 
 
@@ -28,7 +31,7 @@ def _reported() -> Iterator[None]:
 def build_page(seed: int, world_model: str, **settings: Any) -> gr.Blocks:
     """`settings` are the env's."""
     frames = Session(seed, world_model=world_model, **settings).env.policy.frames  # bad settings fail here
-    picture: dict[str, Any] = {"interactive": False, "format": "png"}
+    picture: dict[str, Any] = {"interactive": False, "format": "png", "buttons": []}
     with gr.Blocks(title="lwm-gym", analytics_enabled=False, delete_cache=(3600, 3600)) as page:
         state = gr.State()
         gr.Markdown(_HELP)
@@ -66,7 +69,8 @@ def build_page(seed: int, world_model: str, **settings: Any) -> gr.Blocks:
             return handler
 
         def begin() -> list[Any]:
-            return [session := Session(seed, world_model=world_model, **settings), *show(session)]
+            session = Session(seed, world_model=world_model, **settings)
+            return [session, *show(session)]
 
         def place(session: Session, chosen: int, click: gr.SelectData) -> tuple[Any, str]:
             session.place(chosen, *click.index)

@@ -64,7 +64,7 @@ class Session:
 
     def plan(self) -> list[tuple[np.ndarray, float]]:
         """Sets the waypoints by CEM. Returns each iteration's picture and lowest cost."""
-        agent, one_step = CEMAgent(self.env, seed=0), np.float32([self.env.policy.frames])
+        agent, one_step = CEMAgent(self.env, seed=0), np.array([self.env.policy.frames], np.float32)
         self.waypoints = agent.act(self.env.progress.observation() | {"frames_left": one_step}).reshape(4, 2)
         return [(self.view(iteration.candidates), float(iteration.costs.min())) for iteration in agent.trace]
 

@@ -31,7 +31,7 @@ class PevaConfig:
     max_skip: int = 8
     """The longest time skip that it was trained on, in frames."""
     fast_steps: int = 1
-    standard_steps: int = 4
+    standard_steps: int = 1
     translation_scale: tuple[float, float, float] = (0.5, 1.0, 1.0)
 
     def __post_init__(self) -> None:

@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Rebuilds every bundled model. Run it again to resume.
+# Usage: scripts/rebuild_weights.sh MOCAP WORK [options for every `lwm train`, such as --bfloat16]
+# LONGER=20 trains the world models 20 times as long, for a GPU. Under `timeout 600`, repeat it until it succeeds.
+set -euo pipefail
+mocap=$1 work=$2 longer=${LONGER:-1}
+shift 2
+
+lwm data import "$mocap/train" --out "$work/mocap" --replays 12
+lwm data import "$mocap/val" --out "$work/val" --replays 2
+lwm data generate --out "$work/actor" --recordings 600 --frames 120
+
+shared=(--data "$work/mocap" "$work/actor" --val "$work/val" "$@")
+lwm train policy "${shared[@]}" --out "$work/policy"
+lwm train depth "${shared[@]}" --out "$work/depth" --steps $((7000 * longer))
+lwm train world-model "${shared[@]}" --out "$work/peva" --steps $((5000 * longer)) --guide "$work/depth"
+lwm train cost "${shared[@]}" --out "$work/distance" --policy "$work/policy" \
+    --world-models "$work/depth" "$work/depth" "$work/depth" sim
+python "$(dirname "$0")/bundle.py" "$work"/{policy,depth,peva,distance}
