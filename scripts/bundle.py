@@ -5,7 +5,6 @@ from pathlib import Path
 import tyro
 
 from lwm_gym.models.checkpoints import Checkpointed, load_checkpoint
-from lwm_gym.models.distance import Distance
 from lwm_gym.models.peva.model import Peva
 from lwm_gym.models.policy.model import Policy
 from lwm_gym.models.registry import BUNDLED
@@ -15,7 +14,6 @@ NAMES: dict[type[Checkpointed], str] = {
     Peva: "peva-mini",
     Policy: "policy-mini",
     Reproject: "reproject",
-    Distance: "distance-mini",
 }
 
 

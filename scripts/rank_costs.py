@@ -12,13 +12,17 @@ from lwm_gym.body.poses import integrate
 from lwm_gym.body.waypoints import project_waypoints
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.models.registry import load_cost
-from lwm_gym.training.distance import ranking_quality
+
+
+def ranking_quality(costs: torch.Tensor, errors: torch.Tensor) -> dict[str, float]:
+    """Both (tasks, plans): the mean rank correlation, and how many metres worse than the best the cheapest plan is."""
+    given, true = (part.argsort(1).argsort(1) - (part.shape[1] - 1) / 2 for part in (costs, errors))
+    regret = errors.gather(1, costs.argmin(1, keepdim=True))[:, 0] - errors.amin(1)
+    return {"rank correlation": torch.cosine_similarity(given, true).mean().item(), "regret": regret.mean().item()}
 
 
 @torch.no_grad()
-def main(
-    tasks: Path, /, costs: tuple[str, ...] = ("pixel", "dino", "rotation", "distance-mini"), plans: int = 24
-) -> None:
+def main(tasks: Path, /, costs: tuple[str, ...] = ("pixel", "dino", "rotation"), plans: int = 16) -> None:
     """`tasks` is a benchmark folder. Each task's `plans` lie between its true waypoints and draws from the prior."""
     env, rng = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu"), np.random.default_rng(0)
     imagined, camera, rows = imagine(env, plans), env.task_shape.camera, []

@@ -14,6 +14,4 @@ shared=(--data "$work/mocap" "$work/actor" --val "$work/val" "$@")
 lwm train policy "${shared[@]}" --out "$work/policy"
 lwm train depth "${shared[@]}" --out "$work/depth" --steps $((7000 * longer))
 lwm train world-model "${shared[@]}" --out "$work/peva" --steps $((5000 * longer)) --guide "$work/depth"
-lwm train cost "${shared[@]}" --out "$work/distance" --policy "$work/policy" \
-    --world-models "$work/depth" "$work/depth" "$work/depth" sim
-python "$(dirname "$0")/bundle.py" "$work"/{policy,depth,peva,distance}
+python "$(dirname "$0")/bundle.py" "$work"/{policy,depth,peva}

@@ -48,7 +48,6 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
 SMALL = {
     "generate": "--recordings 1 --frames 20",
     "train": "--steps 1 --batch-size 3",
-    "cost": "--goals 2",
     "eval": "--num-tasks 1",
 }
 

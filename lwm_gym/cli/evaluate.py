@@ -53,7 +53,7 @@ def evaluate(
         action_mode: For agents that do not name one: waypoint or joint.
         world_model: peva-mini, reproject, sim or a checkpoint folder.
         policy: policy-mini or a checkpoint folder.
-        cost: The name of an image cost.
+        cost: rotation, pixel or dino.
         goals: Goals per episode.
         goal_horizon: Frames from one goal to the next.
         seed: Chooses the noise, not the tasks.

@@ -14,7 +14,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "play": ("play:play", "click waypoints on a local web page"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
     "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
-    "train": ("train:COMMANDS", "train a policy, a world model or a cost"),
+    "train": ("train:COMMANDS", "train a policy or a world model"),
     "bench": ("bench:bench", "time the fast PEVA path against the reference's"),
 }
 

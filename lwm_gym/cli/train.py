@@ -7,17 +7,13 @@ from typing import Annotated, Any
 import tyro
 
 from ..core.devices import choose_device
-from ..core.errors import check_count
 from ..models.checkpoints import load_checkpoint
 from ..models.diffusion import Prediction
-from ..models.distance import DistanceConfig
 from ..models.peva.model import GUIDE_CHANNELS, PevaConfig
 from ..models.peva.network import NetworkConfig
 from ..models.policy.config import PolicyConfig
-from ..models.registry import load_policy, load_world_model
 from ..models.reprojection import Reproject, ReprojectConfig
 from ..training.depth import DepthObjective
-from ..training.distance import DistanceObjective
 from ..training.loop import Objective, Schedule, fit
 from ..training.policy import PolicyObjective
 from ..training.windows import Windows
@@ -25,15 +21,13 @@ from ..training.world_model import PevaObjective
 from .console import progress_bar, results
 
 Flat = Annotated[Schedule, tyro.conf.arg(name="")]
-_POLICY, _DEPTH, _PEVA, _DISTANCE = Schedule(4000, 256), Schedule(7000, 64), Schedule(5000, 30), Schedule(5000, 96)
+_POLICY, _DEPTH, _PEVA = Schedule(4000, 256), Schedule(7000, 64), Schedule(5000, 30)
 _POLICY_MODEL, _DEPTH_MODEL = PolicyConfig(), ReprojectConfig()
 
 
-def _windows(
-    data: list[Path], val: Path | None, horizon: int, device: str, idle_weight: float = 0.3
-) -> tuple[Windows, Windows | None]:
+def _windows(data: list[Path], val: Path | None, horizon: int, device: str) -> tuple[Windows, Windows | None]:
     where = choose_device(device)
-    return Windows(data, horizon, idle_weight, where), Windows([val], horizon, 0, where) if val else None
+    return Windows(data, horizon, 0.3, where), Windows([val], horizon, 0, where) if val else None
 
 
 def _run(objective: Objective[Any], schedule: Schedule, out: Path, device: str) -> None:
@@ -128,36 +122,4 @@ def world_model(
     _run(PevaObjective(config, guiding, train, held_out), schedule, out, device)
 
 
-def cost(
-    data: list[Path],
-    out: Path,
-    val: Path | None = None,
-    policy: str = "policy-mini",
-    world_models: tuple[str, ...] = ("reproject", "reproject", "reproject", "sim"),
-    goals: int = 9000,
-    schedule: Flat = _DISTANCE,
-    device: str = "auto",
-) -> None:
-    """Train a cost that estimates the MJE between a predicted frame and a goal image.
-
-    Args:
-        data: Dataset folders.
-        out: The checkpoint folder.
-        val: A dataset folder to report on at every save.
-        policy: Proposes the plans.
-        world_models: They take turns to predict the plans' last frames.
-        goals: Goal images to learn from, with 12 plans each. They take 86 kB of memory apiece.
-        device: Where to train.
-    """
-    check_count("goals", goals, 1, 10**6)
-    lifting, models = (
-        load_policy(policy, choose_device(device)),
-        [load_world_model(m, choose_device(device)) for m in world_models],
-    )
-    train, held_out = _windows(data, val, lifting.frames, device, idle_weight=0.6)
-    if not models or {(model.camera, model.image_size) for model in models} != {(train.camera, train.image_size)}:
-        raise ValueError("name at least one world model, each with the data's camera and image size")
-    _run(DistanceObjective(DistanceConfig(), lifting, models, goals, train, held_out), schedule, out, device)
-
-
-COMMANDS = {"policy": policy, "world-model": world_model, "depth": depth, "cost": cost}
+COMMANDS = {"policy": policy, "world-model": world_model, "depth": depth}

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_KEPT_SPREAD = 0.5
+_KEPT_SPREAD = 0.4
 
 
 @dataclass(frozen=True)

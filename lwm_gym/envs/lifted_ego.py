@@ -53,7 +53,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         action_mode: str = "waypoint",
         world_model: str | Path | WorldModel = "peva-mini",
         policy: str | Path | Lifting = "policy-mini",
-        cost: str | Path | Cost = "rotation",
+        cost: str | Cost = "rotation",
         tasks: str | Path | None = None,
         goals: int = 3,
         goal_horizon: int = 8,

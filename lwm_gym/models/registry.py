@@ -12,7 +12,6 @@ from ..core.protocols import Cost, Lifting, WorldModel
 from .checkpoints import load_checkpoint
 from .costs import RotationCost, pixel_cost
 from .dino import DinoCost
-from .distance import Distance
 from .peva.model import Peva
 from .policy.model import Policy
 from .reprojection import Reproject
@@ -59,16 +58,12 @@ def load_policy(policy: str | Path | Lifting, device: torch.device) -> Lifting:
     return _load(_folder("policy", policy, ["policy-mini"], "a checkpoint folder, or a Lifting"), device, Policy)
 
 
-def load_cost(cost: str | Path | Cost, camera: Camera, device: torch.device) -> Cost:
+def load_cost(cost: str | Cost, camera: Camera, device: torch.device) -> Cost:
     if callable(cost):
         return cost
-    formulas: dict[str, Cost] = {"rotation": RotationCost(camera.lens), "pixel": pixel_cost}
-    if isinstance(cost, str) and cost in formulas:
-        return formulas[cost]
     if cost == "dino":
         return DinoCost().to(device)
-    also = "a checkpoint folder, or a function of (images, goal)"
-    distance = _load(_folder("cost", cost, ["distance-mini", *formulas, "dino"], also), device, Distance)
-    if distance.config.camera != camera:
-        raise ValueError(f"the cost {cost!r} was trained with another camera than the world model's; try 'rotation'")
-    return distance
+    formulas: dict[str, Cost] = {"rotation": RotationCost(camera.lens), "pixel": pixel_cost}
+    if not isinstance(cost, str) or cost not in formulas:
+        raise unknown("cost", cost, [*formulas, "dino"], "or a function of (images, goal)")
+    return formulas[cost]

@@ -35,8 +35,8 @@ class PolicyConfig:
     prediction: Prediction = "sample"
     clip_sample: bool = False
     """The reference keeps every value within one standard deviation of its mean."""
-    sampling_steps: int = 2
-    """All 10 is the reference's ancestral sampler; fewer use DDIM."""
+    sampling_steps: int = 1
+    """All 10 is the reference's ancestral sampler; fewer use DDIM. One gives the expected motion, which plans best."""
 
     def __post_init__(self) -> None:
         if self.width % 6 or self.width % self.heads or self.horizon % 2 ** (len(self.unet_widths) - 1):
