@@ -12,13 +12,14 @@ from .planner import SearchAgent
 
 
 class CEMAgent(SearchAgent):
-    """Refits the belief to the `elites` best candidates, weighted by rank. By default they are an eighth."""
+    """Refits the belief to the `elites` best candidates, weighted by rank. By default an eighth; for joints, a quarter."""
 
     def __init__(
         self, env: gym.Env[Any, Any], seed: int | None = None, *, elites: int | None = None, **search: Any
     ) -> None:
         super().__init__(env, seed, **search)
-        self.elites = max(1, self.samples // 8) if elites is None else elites
+        usual = max(1, self.samples // (4 if self.search_mode == "joint" else 8))
+        self.elites = usual if elites is None else elites
         check_count("elites", self.elites, 1, self.samples)
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:

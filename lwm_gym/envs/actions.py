@@ -17,7 +17,7 @@ from ..core.records import Context
 
 ACTION_MODES = ("waypoint", "joint")
 JOINT_UNITS = np.array([1.0] * 3 + [math.pi] * (POSE_DIM - 3))
-_JOINT_SPREAD = 0.05  # metres and radians per frame, as in the paper
+_JOINT_SPREAD = 0.15  # metres and radians per frame; the paper's 0.05 is too narrow to reach far goals
 
 Point = Sequence[float] | None
 
