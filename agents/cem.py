@@ -12,7 +12,7 @@ from .planner import SearchAgent
 
 
 class CEMAgent(SearchAgent):
-    """Refits the belief to the `elites` best candidates, weighted by rank. By default an eighth; for joints, a quarter."""
+    """Refits the belief to the `elites` best, weighted by rank. By default an eighth; for joints, a quarter."""
 
     def __init__(
         self, env: gym.Env[Any, Any], seed: int | None = None, *, elites: int | None = None, **search: Any
