@@ -19,12 +19,14 @@ from ..core.images import resize
 from ..core.protocols import TaskSource
 from ..core.records import Task
 from ..sim.actor import act_out
-from ..sim.events import in_bedroom, reaching_hands
+from ..sim.events import in_bedroom, reaching_hands, seen_before
 from ..sim.homes import TRAINING_HOMES, make_home
 from ..sim.render import render
+from ..sim.solids import Home
 from .dataset import Dataset
 
 MIN_DISTANCE = 0.1  # metres
+_LEAST_SEEN = 0.7  # of a generated goal's view
 
 
 def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
@@ -83,19 +85,13 @@ class GeneratedTasks:
         index = int(rng.integers(2**62)) if index is None else index
         check_count("task", index, 0, 2**62)
         rng, shape = np.random.default_rng([1, index]), self.shape
-        for _ in range(1000):
+        for attempt in range(1000):
             home = make_home(int(rng.choice(TRAINING_HOMES)))
-            poses = act_out(home, shape.context_frames + shape.span + 64, rng)
-            worth = worth_planning(shape.camera, poses, shape.horizon)
+            poses = act_out(home, shape.context_frames + shape.span + (64 if self.errands else 192), rng)
             starts = np.arange(shape.context_frames, len(poses) - shape.span)
-            # The first goal must pass the filter, and as many of the others as can.
             legs = starts[:, None] + shape.horizon * np.arange(shape.goals)
-            passed = worth[starts] * worth[legs].sum(1)
-            if self.errands and index % 2:
-                passed *= in_bedroom(home, poses[starts]) != in_bedroom(home, poses[starts + shape.span])
-            elif self.errands:
-                passed *= (reaching_hands(home, poses)[legs + shape.horizon].any(2) & worth[legs]).any(1)
-            if passed.any():
+            weights = self._weigh(home, poses, legs, index, attempt)
+            if weights.any():
                 break
         else:
             raise ValueError("the actor's goals are never in view; check the world model's camera")
@@ -103,11 +99,27 @@ class GeneratedTasks:
         def images(frames: list[int]) -> Tensor:
             return render(home, shape.camera, shape.image_size, poses[frames])[0]
 
-        # Hands fidgeting in view pass the filter most easily, so weight the choice by how far the goals are.
-        far = mje(poses[: -shape.horizon], poses[shape.horizon :])[:, 2].double().numpy()[legs]
-        weights = (passed == passed.max()) * np.exp(np.log(far + 1e-3).mean(1)) ** 0.75
         start = int(rng.choice(starts, p=weights / weights.sum()))
         return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
+
+    def _weigh(self, home: Home, poses: Tensor, legs: np.ndarray, index: int, attempt: int) -> np.ndarray:
+        """(S,) weights, for tasks whose legs begin at frames `legs` (S, G) of `poses` (T, 48)."""
+        camera, horizon, ends = self.shape.camera, self.shape.horizon, legs + self.shape.horizon
+        worth = worth_planning(camera, poses, horizon)[legs]
+        if not self.errands:
+            # A learned model can show only what it has seen, so the first goals look at what the start showed.
+            first, last = legs[:, :3], ends[:, :3]
+            pairs = np.c_[first, first[:, [0] * first.shape[1]]], np.c_[last, last]
+            suits = seen_before(home, camera, poses, *pairs).min(1) >= _LEAST_SEEN - 0.1 * (attempt // 2)
+        elif index % 2:
+            suits = in_bedroom(home, poses[legs[:, 0]]) != in_bedroom(home, poses[ends[:, -1]])
+        else:
+            suits = (reaching_hands(home, poses)[ends].any(2) & worth).any(1)
+        # The first goal must pass the filter, and nearly as many of the others as can.
+        passed = suits * worth[:, 0] * worth.sum(1)
+        # Hands fidgeting in view pass it most easily, so weight the choice by how far the goals are.
+        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[legs]
+        return (passed >= max(1, passed.max() - 1)) * far.mean(1) ** 1.5
 
 
 class DatasetTasks:

@@ -1,10 +1,13 @@
 """What happens between a body and a home. Poses are (T, 48), in the home's frame."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
+from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import joint_positions
 from ..body.skeleton import CHEST, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
+from .render import render
 from .solids import Home
 
 _BODY_RADIUS = 0.08  # metres
@@ -29,3 +32,16 @@ def reaching_hands(home: Home, poses: Tensor) -> np.ndarray:
 def in_bedroom(home: Home, poses: Tensor) -> np.ndarray:
     """(T,) bool: which side of the doorway the pelvis is on."""
     return poses[:, 0].numpy() > (home.rooms[0, 3] + home.rooms[1, 0]) / 2
+
+
+def seen_before(home: Home, camera: Camera, poses: Tensor, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The share of the view at each of the frames `ends` that was in plain sight at `starts`, of the same shape."""
+    size = 8
+    depth, (origins, axes) = render(home, camera, size, poses)[1].flatten(1), camera.extrinsics(poses)
+    points = (pixel_rays(camera.lens, size).view(-1, 3) * depth[..., None]) @ axes.mT + origins[:, None]
+    local = (points[ends] - origins[starts][..., None, :]) @ axes[starts]
+    where = camera.lens.project(local)
+    x, y = ((where + 0.5) * size).long().clamp(0, size - 1).unbind(-1)
+    # Neither behind something, nor so far off that it must be much enlarged.
+    plain = local.norm(dim=-1) < torch.minimum(1.4 * depth[starts].gather(-1, y * size + x), 2.2 * depth[ends])
+    return (plain & (where.abs() < 0.5).all(-1)).float().mean(-1).numpy()

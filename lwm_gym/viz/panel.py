@@ -78,7 +78,7 @@ def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
     start, goal, now = (joint_positions(p, shot.offsets) for p in (shot.start_pose, target, pose))
     floor = float(start[0, 2]) - 0.95
     axes = euler_to_matrix(torch.tensor([0.0, 0.5, float(shot.start_pose[5]) + 1.0]))[:, 1:]
-    held = torch.cat([start, goal])
+    held = torch.cat([start, goal, now])
     seen = torch.cat([held, held * torch.tensor([1, 1, 0]) + torch.tensor([0, 0, floor])]) @ axes
     middle, metres = (seen.amax(0) + seen.amin(0)) / 2, max(2.2, float((seen.amax(0) - seen.amin(0)).max()) + 0.8)
 
