@@ -17,7 +17,7 @@ def main(
     out: Path,
     algorithm: Literal["ppo", "sac"] = "ppo",
     action_mode: Literal["waypoint", "joint"] = "waypoint",
-    frames: int = 32_768,
+    frames: int = 98_304,
     world_model: str = "peva-mini",
     tasks: str | None = None,
     seed: int = 0,
@@ -32,9 +32,13 @@ def main(
     if algorithm == "ppo":
         # SB3's spread of 1 would put most waypoints outside the image, and turn each joint half a circle a frame.
         spread = {"log_std_init": -1.6 if action_mode == "waypoint" else -3.5}
-        model: PPO | SAC = PPO(
-            "MultiInputPolicy", env, n_steps=128 // step_frames, n_epochs=4, policy_kwargs=network | spread, **shared
-        )
+        updates: dict[str, Any] = {
+            "n_steps": 128 // step_frames,
+            "n_epochs": 4,
+            "learning_rate": 5e-4,
+            "target_kl": 0.1,
+        }
+        model: PPO | SAC = PPO("MultiInputPolicy", env, policy_kwargs=network | spread, **updates, **shared)
     else:
         model = SAC("MultiInputPolicy", env, buffer_size=BUFFER, batch_size=64, policy_kwargs=network, **shared)
     model.learn(frames // step_frames).save(out / "model")

@@ -4,6 +4,8 @@ from conftest import make, same
 
 from lwm_agents import CEMAgent
 from lwm_gym import imagine, joint_action
+from lwm_gym.core.noise import normal
+from lwm_gym.envs.actions import JointLifting
 
 
 @pytest.mark.parametrize("world_model", ["peva-mini", "sim"])
@@ -31,10 +33,16 @@ def test_it_is_a_vector_env_on_the_same_weights(mode):
 
 
 def test_its_noise_is_not_the_envs():
-    env = make()
-    imagined, action = imagine(env, 1), np.full(8, -1.0)
-    imagined.reset(seed=0, options={"observation": env.reset(seed=0)[0]})
-    assert not same(imagined.step(action[None])[-1]["joint_actions"][0], env.step(action)[-1]["joint_actions"])
+    class Noisy(JointLifting):
+        def lift(self, context, actions, noise):
+            return 0.1 * normal(noise, 1, 48)
+
+    env = make(policy=Noisy())
+    imagined, action = imagine(env, 2), np.zeros(48)
+    imagined.reset(seed=0, options={"observation": env.reset(seed=0, options={"task": 0})[0]})
+    first, second = imagined.step([action] * 2)[-1]["joint_actions"]
+    real = env.step(action)[-1]["joint_actions"]
+    assert min(np.abs(a - b).mean() for a, b in ((first, second), (first, real), (second, real))) > 0.05
 
 
 def test_an_observation_is_enough_to_restart_a_learned_model():

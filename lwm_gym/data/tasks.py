@@ -26,7 +26,8 @@ from ..sim.solids import Home
 from .dataset import Dataset
 
 MIN_DISTANCE = 0.1  # metres
-_LEAST_SEEN = 0.7  # of a generated goal's view
+# What generated tasks aim for in their first attempts: a share of each goal's view, and mean metres a goal.
+_LEAST_SEEN, _LEAST_FAR, _CHOOSY = 0.7, 0.3, 4
 
 
 def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
@@ -106,11 +107,13 @@ class GeneratedTasks:
         """(S,) weights, for tasks whose legs begin at frames `legs` (S, G) of `poses` (T, 48)."""
         camera, horizon, ends = self.shape.camera, self.shape.horizon, legs + self.shape.horizon
         worth = worth_planning(camera, poses, horizon)[legs]
+        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[legs].mean(1)
         if not self.errands:
             # A learned model can show only what it has seen, so the first goals look at what the start showed.
             first, last = legs[:, :3], ends[:, :3]
             pairs = np.c_[first, first[:, [0] * first.shape[1]]], np.c_[last, last]
-            suits = seen_before(home, camera, poses, *pairs).min(1) >= _LEAST_SEEN - 0.1 * (attempt // 2)
+            suits = seen_before(home, camera, poses, *pairs).min(1) >= _LEAST_SEEN - 0.1 * max(0, attempt - _CHOOSY)
+            suits &= (far >= _LEAST_FAR) | (attempt >= _CHOOSY)
         elif index % 2:
             suits = in_bedroom(home, poses[legs[:, 0]]) != in_bedroom(home, poses[ends[:, -1]])
         else:
@@ -118,8 +121,7 @@ class GeneratedTasks:
         # The first goal must pass the filter, and nearly as many of the others as can.
         passed = suits * worth[:, 0] * worth.sum(1)
         # Hands fidgeting in view pass it most easily, so weight the choice by how far the goals are.
-        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[legs]
-        return (passed >= max(1, passed.max() - 1)) * far.mean(1) ** 1.5
+        return (passed >= max(1, passed.max() - 1)) * far**1.5
 
 
 class DatasetTasks:
