@@ -7,7 +7,7 @@ import matplotlib.pyplot as plt
 import tyro
 from stable_baselines3.common.monitor import load_results
 
-WINDOW = 256  # episodes of 8 frames
+WINDOW = 1024  # episodes of 8 frames
 
 
 def main(runs: list[Path], /, evaluation: Path, out: Path) -> None:
@@ -17,7 +17,7 @@ def main(runs: list[Path], /, evaluation: Path, out: Path) -> None:
         axes.plot(8 * (returns.index + 1), returns.rolling(WINDOW).mean(), label=run.name)
     rows = {row["agent"]: row["mje"][0] for row in json.loads((evaluation / "summary.json").read_text())["rows"]}
     axes.axhline(rows["standing still"] - rows["random"], color="grey", linestyle="--", label="random agent")
-    axes.set(xlabel="frames", ylabel=f"drop in MJE (m), mean of {WINDOW} episodes")
+    axes.set(xlabel="frames", ylabel="drop in MJE (m)", title=f"Training return, mean of {WINDOW} episodes")
     axes.legend()
     figure.savefig(out, dpi=110)
 

@@ -12,6 +12,6 @@ lwm data generate --out "$work/actor" --recordings 600 --frames 120
 
 shared=(--data "$work/mocap" "$work/actor" --val "$work/val" "$@")
 lwm train policy "${shared[@]}" --out "$work/policy"
-lwm train depth "${shared[@]}" --out "$work/depth" --steps $((7000 * longer))
-lwm train world-model "${shared[@]}" --out "$work/peva" --steps $((5000 * longer)) --guide "$work/depth"
+lwm train depth --steps $((7000 * longer)) "${shared[@]}" --out "$work/depth"
+lwm train world-model --steps $((5000 * longer)) "${shared[@]}" --out "$work/peva" --guide "$work/depth"
 python "$(dirname "$0")/bundle.py" "$work"/{policy,depth,peva}

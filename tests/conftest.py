@@ -7,6 +7,7 @@ import gymnasium.utils.env_checker
 import hypothesis
 import numpy as np
 import pytest
+import torch
 
 import lwm_gym  # noqa: F401 (registers the env)
 from lwm_gym.data.dataset import Dataset, Header
@@ -14,6 +15,7 @@ from lwm_gym.data.replay import record_actor
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
+torch.set_num_threads(1)  # the tensors are small, and threads stall each other on a busy machine
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("LWM_SHARED_DIR", ROOT.parent / "shared"))
