@@ -66,6 +66,9 @@ def test_an_agent_from_a_file(tmp_path, capsys):
     mine, still = evaluate(tmp_path / "out", "--agent", f"{tmp_path}/mine.py:Still@joint,note=[red]", "--num-tasks", 2)
     assert mine["mje"] == pytest.approx(still["mje"], abs=1e-5) and mine["model_calls"] is None
     assert "note=[red]" in capsys.readouterr().out
+    (tmp_path / "mine.py").write_text(OWN_AGENT.replace("zeros(48)", "full(48, 0.1)"))
+    edited, _ = evaluate(tmp_path / "out", "--agent", f"{tmp_path}/mine.py:Still@joint,note=[red]", "--num-tasks", 2)
+    assert abs(edited["mje"][0] - mine["mje"][0]) > 0.01
 
 
 @pytest.mark.parametrize(

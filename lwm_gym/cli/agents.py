@@ -1,12 +1,14 @@
 """Agents as the command line names them: NAME[@MODE][,SETTING=VALUE...]."""
 
 import ast
+import hashlib
 import inspect
 import pkgutil
 import runpy
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -38,6 +40,14 @@ class AgentSpec(NamedTuple):
     @property
     def label(self) -> str:
         return ",".join([self.name, *(f"{key}={value}" for key, value in sorted(self.settings.items()))])
+
+    def fingerprint(self) -> str:
+        """Changes with the file that defines the agent, and with any file or checkpoint that a setting names."""
+        source = self.name.rpartition(":")[0]
+        named = [source if source.endswith(".py") else inspect.getfile(_find(self.name))]
+        named += [value for value in self.settings.values() if isinstance(value, str)]
+        paths = (Path(name, part).expanduser() for name in named for part in ("", "config.json", "weights.safetensors"))
+        return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()[:8]
 
     def build(self, env: gym.Env[Any, Any]) -> Actor:
         factory = _find(self.name)

@@ -72,7 +72,7 @@ def evaluate(
     with progress_bar() as progress:
         for spec, env, actor in zip(specs, envs, agents, strict=True):
             key, play = f"{spec.label}@{spec.action_mode}", partial(run_episode, env, actor, spec.label, seed=seed)
-            tracked = progress.track(numbers, description=key)
-            runs.append([stored.episode(key, number, partial(play, number)) for number in tracked])
+            filed, tracked = f"{key} {spec.fingerprint()}", progress.track(numbers, description=key)
+            runs.append([stored.episode(filed, number, partial(play, number)) for number in tracked])
     stored.save_summary(summary := summarise(runs))
     print_summary(summary)
