@@ -9,6 +9,6 @@ for homes in training unseen; do
     lwm data benchmark "$mocap" --homes "$homes" --out "$work/tasks-$homes"
 done
 lwm eval --tasks "$work/tasks-training" --out "$work/training" \
-    --agent cem mppi refine@joint cem@joint "${blind[@]}" refine@joint,world_model=sim
+    --agent cem mppi icem cma refine@joint cem@joint "${blind[@]}" refine@joint,world_model=sim
 lwm eval --tasks "$work/tasks-unseen" --out "$work/unseen" \
     --agent cem cem@joint "${blind[@]}" refine@joint,world_model=reproject
