@@ -84,3 +84,8 @@ class Task:
     goal_poses: Tensor  # (G, 48); NaN where a goal is only a picture
     actions: Tensor  # (T, 48) the reference's own, up to the last goal
     home: int | None
+
+    def context(self, device: torch.device | str) -> Context:
+        """Where the task starts, as a batch of one."""
+        images, poses, offsets = (part[None].to(device) for part in (self.images, self.poses, self.offsets))
+        return Context.from_world(images, poses, offsets, self.home)

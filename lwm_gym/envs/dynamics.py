@@ -60,13 +60,8 @@ class Dynamics:
         return Transition(context.advance(joint, frames), frames, joint)
 
     @torch.no_grad()
-    def costs(self, context: Context, goal: Tensor) -> np.ndarray:
-        """(N,) float64: the cost of each current frame, to one `goal` (3, H, W) or to its own (N, 3, H, W)."""
-        return self.compare(context.images[:, -1], goal)
-
-    @torch.no_grad()
-    def compare(self, images: Tensor, goal: Tensor) -> np.ndarray:
-        """`costs`, for any uint8 `images` (N, 3, H, W)."""
+    def costs(self, images: Tensor, goal: Tensor) -> np.ndarray:
+        """(N,) float64: the cost of each of uint8 `images` (N, 3, H, W), to one `goal` (3, H, W) or to its own."""
         if goal.ndim == 3 or getattr(self.cost, "takes_goal_batches", False):
             pairs = [(images[rows], goal if goal.ndim == 3 else goal[rows]) for rows in _chunks(images)]
         else:

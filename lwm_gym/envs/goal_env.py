@@ -35,7 +35,7 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             torch.tensor(part, device=self._inner.device).reshape(-1, *part.shape[-3:])
             for part in (achieved_goal, desired_goal)
         )
-        return -self._inner.dynamics.compare(images, goals).reshape(achieved_goal.shape[:-3])
+        return -self._inner.dynamics.costs(images, goals).reshape(achieved_goal.shape[:-3])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = super().reset(seed=seed, options=options)

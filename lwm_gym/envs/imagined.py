@@ -93,7 +93,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         size = self.dynamics.world_model.image_size
         self._context = context = replace(context, images=resize(context.images, size))
         self._goal, self._frames_left = resize(goal, size), frames_left
-        self._costs = self.dynamics.costs(context, self._goal).repeat(self.num_envs)
+        self._costs = self.dynamics.costs(context.images[:, -1], self._goal).repeat(self.num_envs)
         start = observe(context, self._goal, frames_left)
         return {key: value.repeat(self.num_envs, 0) for key, value in start.items()}, self._info(
             cost=self._costs.copy()
@@ -101,7 +101,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
 
     def step(self, actions: ArrayLike) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         context, _, joint_actions = self.dynamics.step(*self._inputs(actions))
-        before, self._costs = self._costs, self.dynamics.costs(context, self._goal)
+        before, self._costs = self._costs, self.dynamics.costs(context.images[:, -1], self._goal)
         self._context, self._frames_left = context, max(0, self._frames_left - self.frames_per_step)
         info = self._info(cost=self._costs.copy(), joint_actions=joint_actions.cpu().numpy())
         terminated, truncated = np.full(self.num_envs, self._frames_left == 0), np.zeros(self.num_envs, bool)

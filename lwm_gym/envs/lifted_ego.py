@@ -165,7 +165,7 @@ def predict_together(envs: Sequence[LiftedEgoEnv], actions: Sequence[ArrayLike])
     noise = [generator for env in envs for generator in fork_noise(env.np_random, stream=0, rows=1)]
     start = Context.join([env.progress.context for env in envs])
     context, frames, joint_actions = first.dynamics.step(start, checked.to(first.device), noise)
-    costs = first.dynamics.costs(context, torch.stack([env.progress.goal_image for env in envs]))
+    costs = first.dynamics.costs(context.images[:, -1], torch.stack([env.progress.goal_image for env in envs]))
     for row, env in enumerate(envs):
         waypoints = checked[row].view(4, 2) if isinstance(first.dynamics.lifting, Policy) else None
         own = context.rows(slice(row, row + 1))

@@ -30,8 +30,7 @@ class Outcome(NamedTuple):
 class Progress:
     def __init__(self, task: Task, dynamics: Dynamics, deadline: int, device: torch.device) -> None:
         self.task, self._dynamics, self._deadline = task, dynamics, deadline
-        images, poses, offsets = (part[None].to(device) for part in (task.images, task.poses, task.offsets))
-        self.context = Context.from_world(images, poses, offsets, task.home)
+        self.context = task.context(device)
         self._pose = task.poses[-1]  # in the task's frame, where the goal poses are
         self._begin_goal(0)
         self._film(task.images[-1:], self._pose[None], None)
@@ -67,7 +66,7 @@ class Progress:
         pose = self.task.goal_poses[goal]
         self._goal_pose = pose if pose.isfinite().all() else None
         self._opening, self._opening_pose = self.context.images[0, -1].cpu(), self._pose
-        self._cost = float(self._dynamics.costs(self.context, self.goal_image)[0])
+        self._cost = float(self._dynamics.costs(self.context.images[:, -1], self.goal_image)[0])
         self._errors = self._initial_errors = self._measure()
 
     def _measure(self) -> dict[str, float]:

@@ -58,8 +58,7 @@ def check_world_model(model: WorldModel, device: str = "cpu", fidelities: tuple[
     _require(not missing, f"a world model needs {', '.join(missing)}")
     size = model.image_size
     task = GeneratedTasks(TaskShape(model.camera, size, model.context_frames, 1, 8)).sample(np.random.default_rng(0))
-    images, poses, offsets = (part[None].to(device) for part in (task.images, task.poses, task.offsets))
-    context = Context.from_world(images, poses, offsets, task.home)
+    context = task.context(device)
     actions = torch.stack([task.actions[:3], -task.actions[:3]]).to(device)
     inputs = [context.images, context.poses, context.offsets, actions]
     kept = [part.clone() for part in inputs]

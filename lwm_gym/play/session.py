@@ -11,7 +11,8 @@ import torch
 
 from lwm_agents import CEMAgent
 
-from ..body.waypoints import MASKED, draw_waypoints
+from ..body.waypoints import draw_waypoints
+from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
@@ -35,7 +36,7 @@ class Session:
         self.clear()
 
     def clear(self) -> None:
-        self.waypoints = np.full((4, 2), MASKED, np.float32)
+        self.waypoints = waypoint_action().reshape(4, 2)
 
     def place(self, leaf: int, x: float, y: float) -> None:
         """`x` and `y` are pixels in `view`."""

@@ -7,6 +7,7 @@ from torch import Tensor
 from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import joint_positions
 from ..body.skeleton import CHEST, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
+from .placement import leg_points
 from .render import render
 from .solids import Home
 
@@ -17,8 +18,8 @@ _SPACING = 0.1  # metres between checks along the way, which is less than a wall
 
 def collides(home: Home, poses: Tensor) -> bool:
     """Whether the head, trunk or legs meet a wall or furniture, at a frame or between two. Hands may touch things."""
-    joints = joint_positions(poses).numpy()
-    points = np.concatenate([joints[:, [HEAD, CHEST, PELVIS]], joints[:, [PELVIS] * 2] * [[1, 1, 0.6], [1, 1, 0.2]]], 1)
+    joints = joint_positions(poses)
+    points = torch.cat([joints[:, [HEAD, CHEST, PELVIS]], leg_points(joints)], 1).numpy()
     checks = 2 + int(np.linalg.norm(np.diff(points, axis=0), axis=-1).max() / _SPACING)
     return bool((home.clearance(np.linspace(points[:-1], points[1:], checks, dtype=np.float32)) < _BODY_RADIUS).any())
 

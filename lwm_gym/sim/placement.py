@@ -21,12 +21,16 @@ def place(poses: Tensor, placement: Placement) -> Tensor:
     return transform(poses, poses.new_tensor([x, y, 0, 0, 0, yaw]))
 
 
+def leg_points(joints: Tensor) -> Tensor:
+    """Joints (T, 15, 3) -> (T, 2, 3): points under the pelvis that stand for the legs, which the skeleton lacks."""
+    return joints[:, [PELVIS, PELVIS]] * joints.new_tensor([[1, 1, 0.6], [1, 1, 0.2]])
+
+
 def _probes(poses: Tensor) -> tuple[np.ndarray, np.ndarray]:
     """Points (T, 11, 3) that stand for the body, legs included, and the metres (11,) that each needs around it."""
     joints = joint_positions(poses)
-    legs = joints[:, [PELVIS, PELVIS]] * joints.new_tensor([[1, 1, 0.6], [1, 1, 0.2]])
     margins = [0.3 if joint == HEAD else 0.2 if joint == PELVIS else 0.15 for joint in _PROBES] + [0.2, 0.2]
-    return torch.cat([joints[:, _PROBES], legs], 1).numpy(), np.array(margins)
+    return torch.cat([joints[:, _PROBES], leg_points(joints)], 1).numpy(), np.array(margins)
 
 
 def is_clear(home: Home, poses: Tensor) -> bool:
