@@ -1,7 +1,7 @@
 """A head-mounted Fisheye624 camera. Camera frame: x right, y down, z forward."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import torch
@@ -11,7 +11,7 @@ from .kinematics import forward_kinematics
 from .poses import euler_to_matrix, rotate, unpack
 from .skeleton import DEFAULT_OFFSETS, HEAD
 
-_BODY_FROM_CAMERA_AXES = torch.tensor([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+BODY_FROM_CAMERA_AXES = torch.tensor([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,12 @@ class Lens:
     tangential: tuple[float, float] = (0.0, 0.0)
     prism: tuple[float, float, float, float] = (0.0, 0.0, 0.0, 0.0)
     max_angle: float = 1.4  # radians off axis; the polynomial means nothing beyond it
+    stretch: float = 1.0  # of the image's y axis
+
+    def __post_init__(self) -> None:
+        numbers = (self.focal, *self.centre, *self.radial, *self.tangential, *self.prism, self.max_angle, self.stretch)
+        if not all(map(math.isfinite, numbers)) or min(self.focal, self.max_angle, self.stretch) <= 0:
+            raise ValueError("a lens needs finite values, with focal, max_angle and stretch above 0")
 
     @classmethod
     def from_params(cls, params: list[float], max_angle: float = 1.0) -> "Lens":
@@ -39,14 +45,16 @@ class Lens:
         x, y, z = points.unbind(-1)
         rho = (x * x + y * y).sqrt().clamp_min(1e-12)
         scale = torch.atan2(rho, z) / rho
-        return self._distort(torch.stack([x * scale, y * scale], -1)) * self.focal + points.new_tensor(self.centre)
+        focal, centre = points.new_tensor([(self.focal, self.focal * self.stretch), self.centre])
+        return self._distort(torch.stack([x * scale, y * scale], -1)) * focal + centre
 
     def unproject(self, coordinates: Tensor) -> Tensor:
         """Image coordinates (..., 2) -> unit rays (..., 3)."""
-        angles = target = (coordinates - coordinates.new_tensor(self.centre)) / self.focal
+        focal, centre = coordinates.new_tensor([(self.focal, self.focal * self.stretch), self.centre])
+        angles = target = (coordinates - centre) / focal
         if any((*self.radial, *self.tangential, *self.prism)):
             for _ in range(60):  # damped, because a real lens's slope strays far from 1 at the rim
-                angles = angles + 0.4 * (target - self._distort(angles))
+                angles = angles + 0.4 * (target - self._distort(angles)).clamp(-0.2, 0.2)
         theta = angles.norm(dim=-1, keepdim=True)
         return torch.cat([angles * torch.sinc(theta / math.pi), theta.cos()], -1)
 
@@ -71,19 +79,38 @@ class Camera:
     lens: Lens = Lens()
     position: tuple[float, float, float] = (0.10, 0.0, 0.10)  # metres in the head's frame
     angles: tuple[float, float, float] = (0.0, 0.26, 0.0)  # from looking along the head's x; positive pitch is down
+    crop: float = 1.0
+    """A model's images keep this middle share of the rows, stretched square. Waypoints refer to the whole view."""
+
+    def __post_init__(self) -> None:
+        if not all(map(math.isfinite, (*self.position, *self.angles))) or not 0.1 <= self.crop <= 1:
+            raise ValueError("a camera needs a finite position and angles, and a crop from 0.1 to 1")
+
+    @property
+    def image_lens(self) -> Lens:
+        """The lens of the cropped and stretched images."""
+        x, y = self.lens.centre
+        return replace(self.lens, centre=(x, y / self.crop), stretch=self.lens.stretch / self.crop)
+
+    def mount(self, like: Tensor) -> Tensor:
+        """(3, 3): the camera's axes as columns, in the head's frame."""
+        return euler_to_matrix(like.new_tensor(self.angles)) @ BODY_FROM_CAMERA_AXES.to(like)
 
     def extrinsics(self, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> tuple[Tensor, Tensor]:
         """Poses (..., 48) -> the camera's origin (..., 3) and axes as columns (..., 3, 3), in the poses' frame."""
         translation, rotations = unpack(pose)
         head = rotations[..., HEAD, :, :]
         origin = forward_kinematics(translation, rotations, offsets)[..., HEAD, :]
-        mount = euler_to_matrix(pose.new_tensor(self.angles)) @ _BODY_FROM_CAMERA_AXES.to(pose)
-        return origin + rotate(head, pose.new_tensor(self.position)), head @ mount
+        return origin + rotate(head, pose.new_tensor(self.position)), head @ self.mount(pose)
 
     def to_camera(self, points: Tensor, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
         """Points (..., P, 3) in the frame of `pose` (..., 48) -> (..., P, 3) in that body's camera frame."""
         origin, axes = self.extrinsics(pose, offsets)
         return (points - origin.unsqueeze(-2)) @ axes
+
+
+ARIA = Camera(Lens(0.433, radial=(0.39, -0.27, 0.056), max_angle=1.0), (0.11, 0.055, 0.08), (0.0, 0.15, 0.0))
+"""A typical Project Aria RGB camera, upright. Unlike a real calibration, its polynomial holds out to the corners."""
 
 
 @lru_cache(maxsize=16)

@@ -8,6 +8,6 @@ results = Console(markup=False, highlight=False, emoji=False)
 messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
-def progress_bar() -> Progress:
+def progress_bar(shown: bool = True) -> Progress:
     label = TextColumn("{task.description}", markup=False)
-    return Progress(label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=messages)
+    return Progress(label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=messages, disable=not shown)

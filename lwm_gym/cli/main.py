@@ -14,7 +14,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "play": ("play:play", "click waypoints on a local web page"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
     "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
-    "train": ("train:COMMANDS", "train a policy or a world model"),
+    "train": ("train:train", "train a policy or a world model"),
     "bench": ("bench:bench", "time the fast PEVA path against the reference's"),
 }
 
@@ -29,8 +29,11 @@ def main(args: list[str] | None = None) -> None:
     name = parser.parse_args(args[:1] or ["--help"]).command
     try:
         command = resolve_name(f"{__package__}.{_COMMANDS[name][0]}")
-        run = tyro.extras.subcommand_cli_from_dict if isinstance(command, dict) else tyro.cli
-        run(command, args=args[1:], prog=f"lwm {name}")
+        if name == "train":
+            command(args[1:])
+        else:
+            run = tyro.extras.subcommand_cli_from_dict if isinstance(command, dict) else tyro.cli
+            run(command, args=args[1:], prog=f"lwm {name}")
     except (ValueError, OSError, ModuleNotFoundError) as error:
         messages.print(f"lwm: {error}")
         sys.exit(1)

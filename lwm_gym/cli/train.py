@@ -1,125 +1,212 @@
 """`lwm train`: each command writes a checkpoint folder, and resumes when run again with the same settings."""
 
-from dataclasses import replace
+import argparse
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import tyro
 
-from ..core.devices import choose_device
-from ..models.checkpoints import load_checkpoint
+from ..core.errors import check_choice
+from ..core.processes import find_place
 from ..models.diffusion import Prediction
-from ..models.peva.model import GUIDE_CHANNELS, PevaConfig
-from ..models.peva.network import NetworkConfig
-from ..models.policy.config import PolicyConfig
+from ..models.official.peva import Inference
+from ..models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
+from ..models.peva.network import SIZES, NetworkConfig
+from ..models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
+from ..models.policy.config import PAPER_POLICY, PolicyConfig
+from ..models.registry import POLICIES, WORLD_MODELS
 from ..models.reprojection import Reproject, ReprojectConfig
 from ..training.depth import DepthObjective
-from ..training.loop import Objective, Schedule, fit
+from ..training.loop import fit
+from ..training.objective import Objective
 from ..training.policy import PolicyObjective
+from ..training.schedule import Schedule
 from ..training.windows import Windows
-from ..training.world_model import PevaObjective
+from ..training.world_model import PLANNED_SKIP, PevaObjective
 from .console import progress_bar, results
 
-Flat = Annotated[Schedule, tyro.conf.arg(name="")]
-_POLICY, _DEPTH, _PEVA = Schedule(4000, 256), Schedule(7000, 64), Schedule(5000, 30)
-_POLICY_MODEL, _DEPTH_MODEL = PolicyConfig(), ReprojectConfig()
+Preset = Literal["mini", "paper"]
 
 
-def _windows(data: list[Path], val: Path | None, horizon: int, device: str) -> tuple[Windows, Windows | None]:
-    where = choose_device(device)
-    return Windows(data, horizon, 0.3, where), Windows([val], horizon, 0, where) if val else None
+@dataclass(frozen=True)
+class Job:
+    data: list[Path]
+    """Dataset folders."""
+    out: Path
+    """The checkpoint folder."""
+    schedule: Annotated[Schedule, tyro.conf.arg(name="")]
+    _: KW_ONLY
+    val: Path | None = None
+    """A dataset folder to report on at every save."""
+    preset: Preset = "mini"
+    """Sets the defaults of all the rest: the bundled models' size, or the paper's."""
+    init: str | None = None
+    """A checkpoint to fine-tune, in our format or the authors'. It sets the network."""
+    idle_weight: float = 0.3
+    """How often windows with no goal worth planning for are drawn, against 1 for the others."""
+    device: str = "auto"
+    """Where to train."""
+
+    def windows(self, horizon: int, image_size: int | None = None, crop: float = 1) -> tuple[Windows, Windows | None]:
+        if not 0 <= self.idle_weight <= 1:
+            raise ValueError(f"idle_weight must be from 0 to 1, got {self.idle_weight}")
+        val = Windows([self.val], min(horizon, self.val_horizon(horizon)), 0, image_size, crop) if self.val else None
+        return Windows(self.data, horizon, self.idle_weight, image_size, crop), val
+
+    def val_horizon(self, horizon: int) -> int:
+        return horizon
+
+    def initial(self, kind: Any, wanted: type, *sizes: str) -> Any:
+        """The model in `init`, if there is one. `sizes` are the settings that it leaves without a meaning."""
+        if self.init is None:
+            return None
+        defaults = next(jobs[self.preset] for jobs in _PRESETS.values() if type(jobs["mini"]) is type(self))
+        if changed := [name for name in sizes if getattr(self, name) != getattr(defaults, name)]:
+            raise ValueError(f"--init sets the network, so {changed[0]} cannot be set as well; leave one of them out")
+        if not isinstance(model := kind.read(self.init), wanted):
+            raise ValueError(f"{self.init} is a {model.kind}, and this command trains a {wanted.kind}")  # type: ignore[attr-defined]
+        return model
+
+    def objective(self) -> Objective[Any]:
+        raise NotImplementedError
 
 
-def _run(objective: Objective[Any], schedule: Schedule, out: Path, device: str) -> None:
-    with progress_bar() as progress:
-        bar = progress.add_task("Training", total=schedule.steps)
+@dataclass(frozen=True, kw_only=True)
+class PolicyJob(Job):
+    """Train a policy."""
+
+    model: PolicyConfig = PolicyConfig()  # noqa: RUF009 (frozen)
+    vary: bool = True
+    """Bend the motion a little, for waypoints that are given as coordinates."""
+    cache: bool = True
+    """Keep a frozen encoder's features in each dataset's folder."""
+
+    def objective(self) -> PolicyObjective:
+        start = self.initial(POLICIES, POLICIES.classes[0], "model")
+        config = start.config if start else self.model
+        windows = self.windows(config.horizon, config.image_size, config.camera.crop)
+        return PolicyObjective(start or config, *windows, self.vary, self.cache)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DepthJob(Job):
+    """Train the depth network of a `reproject` world model."""
+
+    widths: tuple[int, ...] = ReprojectConfig().widths
+    """Channels at each level of the U-Net."""
+
+    def objective(self) -> DepthObjective:
+        start = self.initial(WORLD_MODELS, Reproject, "widths")
+        return DepthObjective(start or ReprojectConfig(widths=self.widths), *self.windows(PLANNED_SKIP))
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorldModelJob(Job):
+    """Train a PEVA world model."""
+
+    guide: str | None = None
+    """A checkpoint from `lwm train depth`. The model then corrects its reprojected frames."""
+    vae: str | None = None
+    """A VAE's hub id or folder. The model then works on its latents, with the paper's conditioning and sampling."""
+    size: str | None = None
+    """S/2, B/2, L/2, XL/2 or XXL/2, in place of the next four."""
+    depth: int = 4
+    """Transformer blocks."""
+    width: int = 128
+    """Features per token."""
+    heads: int = 4
+    """Attention heads."""
+    patch_size: int = 8
+    """Pixels or latents across a token."""
+    image_size: int | None = None
+    """Pixels across a frame. By default, the data's."""
+    crop: float = 1.0
+    """The middle share of the rows that is kept, and stretched square."""
+    context_size: int = 1
+    """Past frames that the transformer attends to."""
+    max_skip: int = 8
+    """Targets are 1 to this many frames ahead."""
+    prediction: Prediction = "sample"
+    """The clean frame, or the noise with a learned variance as in the paper."""
+    perceptual: bool = False
+    """Score how predicted pixels look, which sharpens a model that has learned the geometry. Downloads ResNet-18."""
+    cache: bool = True
+    """Keep the VAE's latents in each dataset's folder."""
+
+    def val_horizon(self, horizon: int) -> int:
+        return PLANNED_SKIP
+
+    def objective(self) -> PevaObjective:
+        sizes = {field.name for field in fields(self)} - {field.name for field in fields(Job)} - {"perceptual", "cache"}
+        if start := self.initial(WORLD_MODELS, Peva, *sorted(sizes)):
+            windows = self.windows(start.config.max_skip, start.image_size, start.camera.crop)
+            return PevaObjective(start, None, *windows, self.perceptual, self.cache)
+        train, val = self.windows(self.max_skip, self.image_size, self.crop)
+        guide = WORLD_MODELS.read(self.guide) if self.guide else None
+        if guide and not (isinstance(guide, Reproject) and (guide.camera, guide.image_size) == (train.camera, train.image_size)):
+            raise ValueError(f"{self.guide} is no depth model for this camera and image size; train one on the same data")
+        return PevaObjective(self._config(train, guide), guide, train, val, self.perceptual, self.cache)
+
+    def _config(self, train: Windows, guide: Reproject | None) -> PevaConfig:
+        shape = (self.depth, self.width, self.heads, self.patch_size)
+        if self.size:
+            check_choice("size", self.size, SIZES)
+            shape = (SIZES[self.size].depth, SIZES[self.size].width, SIZES[self.size].heads, 2)
+        if self.vae and train.image_size % REDUCTION:
+            raise ValueError(f"a VAE needs an image size that is a multiple of {REDUCTION}; pass --image-size")
+        made, side = (CHANNELS, train.image_size // REDUCTION) if self.vae else (3, train.image_size)
+        channels = made + GUIDE_CHANNELS * bool(guide), made if self.prediction == "sample" else 2 * made
+        network = NetworkConfig(*shape[:3], side, shape[3], self.context_size, *channels)
+        settings: dict[str, Any] = {"camera": train.camera, "guide": guide.config if guide else None}
+        settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
+        if self.vae:
+            return replace(Inference(vae=self.vae).configure(network), **settings)
+        few = {"fast_steps": 8, "standard_steps": 8} if self.prediction == "epsilon" else {}  # one step gives only noise
+        return PevaConfig(replace(network, conditioning="mlp", feature_width=64), **settings, **few)  # type: ignore[arg-type]
+
+
+_ASKED: Any = tyro.MISSING, tyro.MISSING
+_PAPER: dict[str, Any] = {"preset": "paper", "idle_weight": 1.0}
+_PAPER_POLICY = Schedule(130_000, 256, 5e-4, 0.01, "adamw", 0.999, 1, 13_000, "cosine", save_every=2000)
+_PAPER_PEVA = Schedule(200_000, 512, 8e-5, 0, "adamw", 0.95, 10, 1000, "none", save_every=2000, micro_batch_size=8)
+_PRESETS: dict[str, dict[str, Job]] = {
+    "policy": {
+        "mini": PolicyJob(*_ASKED, Schedule(4000, 256)),
+        "paper": PolicyJob(*_ASKED, _PAPER_POLICY, model=PAPER_POLICY, vary=False, **_PAPER),
+    },
+    "depth": {
+        "mini": DepthJob(*_ASKED, Schedule(7000, 64)),
+        "paper": DepthJob(*_ASKED, Schedule(100_000, 256, save_every=2000), widths=(32, 64, 128, 256, 384), **_PAPER),
+    },
+    "world-model": {
+        "mini": WorldModelJob(*_ASKED, Schedule(5000, 30)),
+        "paper": WorldModelJob(
+            *_ASKED, _PAPER_PEVA, vae=OFFICIAL_VAE, size="XXL/2", image_size=224, crop=0.75, context_size=15,
+            max_skip=64, prediction="epsilon", **_PAPER,
+        ),
+    },
+}  # fmt: skip
+
+
+def train(args: list[str]) -> None:
+    """Reads the preset first, because it sets the other options' defaults."""
+    parser = argparse.ArgumentParser("lwm train", allow_abbrev=False)
+    parser.add_argument("model", choices=list(_PRESETS))
+    name = parser.parse_args(args[:1]).model
+    parser = argparse.ArgumentParser(f"lwm train {name}", add_help=False, allow_abbrev=False)
+    parser.add_argument("--preset", choices=["mini", "paper"], default="mini")
+    default = _PRESETS[name][parser.parse_known_args(args[1:])[0].preset]
+    job = tyro.cli(type(default), default=default, args=args[1:], prog=parser.prog)
+    place, objective = find_place(job.device), job.objective()
+    if job.init and (camera := objective.build().config.camera) != objective.train.camera:
+        raise ValueError(f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind")
+    with progress_bar(shown=place.rank == 0) as progress:
+        bar = progress.add_task("Training", total=job.schedule.steps)
 
         def report(step: int, figures: dict[str, float]) -> None:
             progress.update(bar, completed=step)
             if figures:
                 results.print(f"step {step}", *(f"{k} {v:.4g}" for k, v in figures.items()), sep=", ", soft_wrap=True)
 
-        fit(objective, schedule, out.expanduser(), choose_device(device), report)
-
-
-def policy(
-    data: list[Path],
-    out: Path,
-    val: Path | None = None,
-    schedule: Flat = _POLICY,
-    model: PolicyConfig = _POLICY_MODEL,
-    device: str = "auto",
-) -> None:
-    """Train a waypoint policy.
-
-    Args:
-        data: Dataset folders.
-        out: The checkpoint folder.
-        val: A dataset folder to report on at every save.
-        device: Where to train.
-    """
-    _run(PolicyObjective(model, *_windows(data, val, model.horizon, device)), schedule, out, device)
-
-
-def depth(
-    data: list[Path],
-    out: Path,
-    val: Path | None = None,
-    schedule: Flat = _DEPTH,
-    widths: tuple[int, ...] = _DEPTH_MODEL.widths,
-    device: str = "auto",
-) -> None:
-    """Train the depth network of a `reproject` world model.
-
-    Args:
-        data: Dataset folders.
-        out: The checkpoint folder.
-        val: A dataset folder to report on at every save.
-        widths: Channels at each level of the U-Net.
-        device: Where to train.
-    """
-    _run(DepthObjective(replace(_DEPTH_MODEL, widths=widths), *_windows(data, val, 8, device)), schedule, out, device)
-
-
-def world_model(
-    data: list[Path],
-    out: Path,
-    val: Path | None = None,
-    guide: Path | None = None,
-    schedule: Flat = _PEVA,
-    depth: int = 4,
-    width: int = 128,
-    heads: int = 4,
-    patch_size: int = 8,
-    context_size: int = 1,
-    max_skip: int = 8,
-    prediction: Prediction = "sample",
-    device: str = "auto",
-) -> None:
-    """Train a PEVA world model on pixels.
-
-    Args:
-        data: Dataset folders.
-        out: The checkpoint folder.
-        val: A dataset folder to report on at every save.
-        guide: A checkpoint from `lwm train depth`. The model then corrects its reprojected frames.
-        depth: Transformer blocks.
-        width: Features per token.
-        heads: Attention heads.
-        patch_size: Pixels across a token.
-        context_size: Past frames that the transformer attends to.
-        max_skip: Targets are 1 to this many frames ahead.
-        prediction: The clean frame, or the noise with a learned variance as in the paper.
-        device: Where to train.
-    """
-    train, held_out = _windows(data, val, max_skip, device)
-    guiding = load_checkpoint(guide, Reproject) if guide else None
-    if guiding and (guiding.camera, guiding.image_size) != (train.camera, train.image_size):
-        raise ValueError(f"{guide} has another camera or image size than the data; train it on the same folders")
-    channels = 3 + GUIDE_CHANNELS * bool(guiding), 3 if prediction == "sample" else 6
-    network = NetworkConfig(depth, width, heads, train.image_size, patch_size, context_size, *channels, "mlp", 64)
-    config = PevaConfig(network, train.camera, guiding.config if guiding else None, prediction, max_skip)
-    _run(PevaObjective(config, guiding, train, held_out), schedule, out, device)
-
-
-COMMANDS = {"policy": policy, "world-model": world_model, "depth": depth}
+        fit(objective, job.schedule, job.out.expanduser(), place, report)

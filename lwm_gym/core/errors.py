@@ -6,12 +6,15 @@ from contextlib import contextmanager
 from numbers import Integral
 
 
+def nearest(name: object, choices: Collection[str]) -> str:
+    """A sentence that suggests the choice most like `name`, or nothing."""
+    return "".join(f" Did you mean {close!r}?" for close in difflib.get_close_matches(str(name), choices, n=1))
+
+
 def unknown(kind: str, name: object, choices: Collection[str], also: str = "") -> ValueError:
     """The error for a `name` that is not among `choices`. `also` lists what else is accepted."""
-    close = difflib.get_close_matches(str(name), choices, n=1)
-    hint = f" Did you mean {close[0]!r}?" if close else ""
     valid = ", ".join(map(repr, choices)) + (f", {also}" if also else "")
-    return ValueError(f"unknown {kind} {name!r}.{hint} Valid choices: {valid}.")
+    return ValueError(f"unknown {kind} {name!r}.{nearest(name, choices)} Valid choices: {valid}.")
 
 
 @contextmanager

@@ -12,11 +12,16 @@ def to_uint8(images: Tensor) -> Tensor:
     return (images * 255).round_().clamp_(0, 255).to(torch.uint8)
 
 
-def resize(images: Tensor, size: int) -> Tensor:
+def resize(images: Tensor, size: int, mode: str = "bilinear") -> Tensor:
     """(..., C, H, W) -> (..., C, size, size), antialiased, in the same dtype."""
     if images.shape[-2:] == (size, size):
         return images
-    flat = interpolate(images.reshape(-1, *images.shape[-3:]).float(), size, mode="bilinear", antialias=True)
-    return (
-        (flat if images.is_floating_point() else flat.round()).to(images.dtype).reshape(*images.shape[:-2], size, size)
-    )
+    flat = interpolate(images.reshape(-1, *images.shape[-3:]).float(), size, mode=mode, antialias=True)
+    flat = flat if images.is_floating_point() else flat.round().clamp(0, 255)
+    return flat.to(images.dtype).reshape(*images.shape[:-2], size, size)
+
+
+def reframe(images: Tensor, size: int, crop: float) -> Tensor:
+    """A camera's whole views (..., C, H, H) as a model takes them: the middle `crop` of the rows, stretched to `size`."""
+    margin = round(images.shape[-2] * (1 - crop) / 2)
+    return resize(images[..., margin:-margin, :], size, "bicubic") if margin else resize(images, size)

@@ -12,5 +12,17 @@ def seeded_noise(seed: int | list[int], rows: int) -> Noise:
 
 
 def normal(noise: Noise, *shape: int) -> Tensor:
-    """(rows, *shape) standard normal values, on the CPU."""
-    return torch.stack([torch.randn(shape, generator=generator) for generator in noise])
+    """(rows, *shape) standard normal values, where the generators are. An env's are on the CPU."""
+    return torch.stack([torch.randn(shape, generator=generator, device=generator.device) for generator in noise])
+
+
+def uniform(noise: Noise, *shape: int) -> Tensor:
+    """(rows, *shape) values from 0 to 1."""
+    return torch.stack([torch.rand(shape, generator=generator, device=generator.device) for generator in noise])
+
+
+def on_device(noise: Noise, device: torch.device) -> Noise:
+    """For a GPU, generators that draw there, so that sampling never waits for a copy from the host."""
+    if device.type != "cuda":
+        return noise
+    return [Generator(device).manual_seed(int(torch.randint(2**62, (), generator=row))) for row in noise]

@@ -10,7 +10,7 @@ from .noise import Noise
 from .prior import Prior
 from .records import Context, Task
 
-Fidelity = Literal["fast", "standard", "reference"]
+Fidelity = Literal["fast", "standard", "stepwise", "reference"]
 FIDELITIES: tuple[str, ...] = get_args(Fidelity)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..body.camera import Camera
 from ..body.poses import integrate, relative, transform
 
 
@@ -45,8 +46,13 @@ class Context:
     def last(self, count: int) -> "Context":
         """The newest `count` frames. A short past is padded by repeating its first frame."""
         length = self.images.shape[1]
-        frames = torch.arange(length - count, length).clamp_min(0)
+        frames = slice(length - count, None) if count <= length else torch.arange(length - count, length).clamp_min(0)
         return replace(self, images=self.images[:, frames], poses=self.poses[:, frames])
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Context":
+        scene = self.scene and Scene(self.scene.homes, self.scene.poses.to(device))
+        images, poses, offsets = (p.to(device, non_blocking=non_blocking) for p in (self.images, self.poses, self.offsets))
+        return Context(images, poses, offsets, scene)
 
     def rows(self, rows: slice | np.ndarray) -> "Context":
         """Some of the batch. A shared past stays shared."""
@@ -84,8 +90,8 @@ class Task:
     goal_poses: Tensor  # (G, 48); NaN where a goal is only a picture
     actions: Tensor  # (T, 48) the reference's own, up to the last goal
     home: int | None
+    camera: Camera = Camera()  # noqa: RUF009 (frozen); the wearer's own
 
     def context(self, device: torch.device | str) -> Context:
         """Where the task starts, as a batch of one."""
-        images, poses, offsets = (part[None].to(device) for part in (self.images, self.poses, self.offsets))
-        return Context.from_world(images, poses, offsets, self.home)
+        return Context.from_world(self.images[None], self.poses[None], self.offsets[None], self.home).to(device)

@@ -1,15 +1,27 @@
-"""Versioned JSON records, and writes that never leave half a file."""
+"""Versioned JSON records, tensor files, and writes that never leave half a file."""
 
+import argparse
 import json
-import os
+import pickle
+import uuid
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
+import torch
 from pydantic import TypeAdapter, ValidationError
+from safetensors import SafetensorError
+from safetensors.torch import save_file
+from torch import Tensor
 
-FORMAT_VERSION = 1
+from .errors import nearest
+
+FORMAT_VERSION = 2
+"""Each version only adds fields that have defaults, so the older ones are read as they are."""
+MAX_RECORD_BYTES = 64 * 2**20
 T = TypeVar("T")
 
 
@@ -17,7 +29,7 @@ T = TypeVar("T")
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a scratch path that takes the place of `path` once the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = path.with_name(f".{os.getpid()}.{path.name}")
+    scratch = path.with_name(f".{uuid.uuid4().hex[:8]}.{path.name}")
     try:
         yield scratch
         scratch.replace(path)
@@ -25,29 +37,87 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    with replacing(path) as scratch:
+        try:
+            save_file({key: value.contiguous() for key, value in tensors.items()}, scratch, metadata)
+        except SafetensorError as error:
+            raise OSError(f"cannot write {path} ({error}); free some disk space, and run again") from error
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, "utf-8", newline="")
+
+
+def read_torch_file(path: Path) -> dict[str, Any]:
+    """A dictionary that `torch.save` wrote. No code in it runs, and its tensors stay on disk until they are used."""
+    if not path.is_file():
+        raise FileNotFoundError(f"{path} is missing; copy it again")
+    if not zipfile.is_zipfile(path):
+        raise ValueError(f"{path} is cut short, or is not a file from torch.save; copy or download it again")
+    try:
+        with torch.serialization.safe_globals([argparse.Namespace]):
+            contents = torch.load(path, "cpu", weights_only=True, mmap=True)
+    except pickle.UnpicklingError as error:
+        raise ValueError(
+            f"{path} holds code or objects other than tensors, which are not safe to load; "
+            "if you trust it, open it yourself and save only its tensors"
+        ) from error
+    except (RuntimeError, EOFError, LookupError, ValueError, TypeError, AssertionError) as error:
+        raise ValueError(f"{path} is damaged ({error}); copy or download it again") from error
+    if not isinstance(contents, dict):
+        raise ValueError(f"{path} holds a {type(contents).__name__}, not a dictionary of tensors; check the path")
+    return contents
+
+
+@cache
+def _adapter(cls: type) -> TypeAdapter[Any]:
+    return TypeAdapter(cls)
+
+
+def as_json(record: Any) -> Any:
+    """A dataclass as plain dictionaries and lists."""
+    return _adapter(type(record)).dump_python(record, mode="json")
+
+
+def from_json(cls: type[T], fields: object, problem: str) -> T:
+    """The inverse of `as_json`. A ValueError begins with `problem`, and names the fields at fault."""
+    try:
+        return _adapter(cls).validate_python(fields, extra="forbid")  # type: ignore[arg-type]
+    except ValidationError as error:
+        schema = _adapter(cls).json_schema()  # type: ignore[arg-type]
+        known = {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())}
+        faults = (
+            f"{'.'.join(map(str, fault['loc'])) or 'its settings'}: "
+            + (f"no such setting.{nearest(fault['loc'][-1], known)}" if "unexpected" in fault["type"] else fault["msg"])
+            for fault in error.errors()[:5]
+        )
+        raise ValueError(f"{problem}: {'; '.join(faults)}") from error
+
+
+def read_json(path: Path, kind: str) -> Any:
+    try:
+        if path.stat().st_size > MAX_RECORD_BYTES:
+            raise ValueError(f"it is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise ValueError(f"cannot read {path} as a {kind}: {error}") from error
+
+
 def write_record(path: Path, kind: str, record: Any) -> None:
     """Save a dataclass as JSON, under the name and version of its format."""
-    fields = TypeAdapter(type(record)).dump_python(record, mode="json")
-    with replacing(path) as scratch:
-        scratch.write_text(json.dumps({"format": kind, "format_version": FORMAT_VERSION, **fields}, indent=1) + "\n")
+    write_text(path, json.dumps({"format": kind, "format_version": FORMAT_VERSION, **as_json(record)}, indent=1) + "\n")
 
 
 def read_record(path: Path, classes: dict[str, type[T]]) -> T:
     """The inverse of `write_record`, for one of the formats in `classes`. Raises ValueError for anything else."""
-    kind = " or ".join(classes)
-    try:
-        fields = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        raise ValueError(f"cannot read {path} as a {kind}: {error}") from error
+    fields = read_json(path, kind := " or ".join(classes))
     found = fields.pop("format", None) if isinstance(fields, dict) else None
     if not isinstance(found, str) or found not in classes:
         raise ValueError(f"{path} describes a {found or 'file of another program'}, but a {kind} is needed here")
-    if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+    if (version := fields.pop("format_version", None)) not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
-            f"{path} has format version {version}, and this release reads {FORMAT_VERSION}; upgrade lwm-gym"
+            f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}; upgrade lwm-gym"
         )
-    try:
-        return TypeAdapter(classes[found]).validate_python(fields)
-    except ValidationError as error:
-        problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-        raise ValueError(f"{path} is not a valid {found}: {problems}") from error
+    return from_json(classes[found], fields, f"{path} is not a valid {found}")

@@ -15,7 +15,7 @@ from ..sim.homes import TRAINING_HOMES, UNSEEN_HOMES, make_home
 from ..sim.placement import Placement, place
 from .bvh import read_bvh
 from .dataset import Dataset, Header
-from .replay import find_home, record
+from .replay import SOURCE_DIGITS, find_home, record
 from .tasks import worth_planning
 
 Split = Literal["test", "val"]
@@ -107,5 +107,6 @@ def build_benchmark(manifest: Manifest, mocap: Path, homes: Homes, folder: Path,
     motions = {clip: read_bvh(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
     for name, entry in zip(names, manifest.tasks, strict=True):
         site, window = entry.sites[homes], motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
-        record(dataset, name, Path(entry.clip).stem, entry.subject, site.home, place(window, site.placement))
+        clip, source = Path(entry.clip).stem, entry.clip_sha256[:SOURCE_DIGITS]
+        record(dataset, name, clip, entry.subject, source, site.home, place(window, site.placement))
     return dataset

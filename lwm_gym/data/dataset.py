@@ -1,28 +1,31 @@
 """The dataset folder: `dataset.json`, and one safetensors file per recording, read a slice at a time."""
 
 import json
-from dataclasses import asdict, dataclass
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import torch
-from pydantic import TypeAdapter
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import Tensor
 
 from ..body.camera import Camera
+from ..body.skeleton import JOINTS, POSE_DIM
 from ..core.errors import check_count
 from ..core.images import MAX_IMAGE_SIZE
-from ..core.storage import read_record, replacing, write_record
+from ..core.storage import as_json, from_json, read_record, write_record, write_tensors
 
 _KIND = "lwm-gym dataset"
+UNKNOWN = "unknown"
+MAX_FRAMES = 57_600  # a recording of four hours
 
 
 @dataclass(frozen=True)
 class Header:
     image_size: int = 64
-    camera: Camera = Camera()  # noqa: RUF009 (frozen)
+    camera: Camera = Camera()  # noqa: RUF009 (frozen); a typical one, if recordings have their own
     tasks: tuple[tuple[str, int], ...] | None = None  # a fixed list of (recording, start frame), as in a benchmark
 
     def __post_init__(self) -> None:
@@ -35,6 +38,8 @@ class Labels:
     subject: str
     location: str
     home: int | None = None  # the seed of the simulated home, whose frame the poses are in
+    source: str = ""  # the same for every import of one motion, so that tasks can be told from training data
+    camera: Camera | None = None  # the wearer's own
 
 
 @dataclass(frozen=True)
@@ -44,29 +49,65 @@ class Recording:
     path: Path
     labels: Labels
     length: int
+    camera: Camera
+    has_depth: bool
 
     @classmethod
-    def open(cls, path: Path) -> "Recording":
+    def open(cls, path: Path, header: Header) -> "Recording":
         try:
             with safe_open(path, "np") as file:
-                labels = TypeAdapter(Labels).validate_json((file.metadata() or {})["labels"])
-                length, frames = (file.get_slice(key).get_shape()[0] for key in ("poses", "images"))
-            if length != frames:
-                raise ValueError(f"{length} poses for {frames} images")
-        except (SafetensorError, KeyError, ValueError) as error:
-            raise ValueError(f"{path} is damaged ({error}); delete it and import its source again") from error
-        return cls(path, labels, length)
+                labels = from_json(Labels, json.loads((file.metadata() or {})["labels"]), "its labels are wrong")
+                parts = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
+                found = {key: (part.get_dtype(), *part.get_shape()) for key, part in parts.items()}
+            length, size = found["poses"][1], header.image_size
+            check_count("its length", length, 1, MAX_FRAMES)
+            wanted = {"images": ("U8", length, 3, size, size), "poses": ("F32", length, POSE_DIM)}
+            wanted |= {"offsets": ("F32", JOINTS, 3), **({"depth": ("F16", length, size, size)} if "depth" in found else {})}
+            if found != wanted:
+                raise ValueError(f"it holds {found}, and should hold {wanted}")
+        except (SafetensorError, LookupError, ValueError, RecursionError) as error:
+            raise _damaged(path, error) from error
+        return cls(path, labels, length, labels.camera or header.camera, "depth" in found)
 
-    def read(self, key: str, frames: list[int] | None = None) -> Tensor:
+    @property
+    def source(self) -> str:
+        return self.labels.source or self.labels.clip
+
+    def body(self) -> tuple[Tensor, Tensor]:
+        """All the poses (T, 48), and the bone offsets (15, 3)."""
+        poses, offsets = read_rows(self.path, poses=None, offsets=None)
+        if not ((poses.abs() < 1e5).all() and (offsets.abs() <= 1).all()):
+            raise _damaged(self.path, "its poses or offsets are NaN, or far too large")
+        return poses, offsets
+
+    def read(self, key: str, frames: Sequence[int] | None = None) -> Tensor:
         """All of one tensor, or its rows `frames`.
 
         Keys: "images" (T, 3, H, W) uint8; "poses" (T, 48); "offsets" (15, 3); "depth" (T, H, W) float16 metres.
         """
-        with safe_open(self.path, "np") as file:  # several times quicker to open than as "pt"
-            if frames is None:
-                return torch.from_numpy(file.get_tensor(key))
-            first = min(frames)
-            return torch.from_numpy(file.get_slice(key)[first : max(frames) + 1][[frame - first for frame in frames]])
+        return read_rows(self.path, **{key: frames})[0]
+
+
+def _damaged(path: Path, cause: object) -> ValueError:
+    return ValueError(f"{path} is damaged ({cause}); delete it and import its source again")
+
+
+def read_rows(path: Path, **wanted: Sequence[int] | None) -> list[Tensor]:
+    """Each named tensor of a safetensors file: the given rows, or for None all of it."""
+    parts = []
+    with safe_open(path, "np") as file:  # several times quicker to open than as "pt"
+        for key, rows in wanted.items():
+            if rows is None:
+                parts.append(file.get_tensor(key))
+            else:
+                first = min(rows)
+                parts.append(file.get_slice(key)[first : max(rows) + 1][[row - first for row in rows]])
+    return [torch.from_numpy(part) for part in parts]
+
+
+def file_name(text: str) -> str:
+    """Text made fit to be part of a recording's name."""
+    return re.sub(r"[^\w-]", "_", text)[:60]
 
 
 class Dataset:
@@ -91,15 +132,16 @@ class Dataset:
     @cached_property
     def recordings(self) -> dict[str, Recording]:
         paths = sorted((self.folder / "recordings").glob("[!.]*.safetensors"))
-        return {path.stem: Recording.open(path) for path in paths}
+        return {path.stem: Recording.open(path, self.header) for path in paths}
 
     def path_of(self, name: str) -> Path:
         return self.folder / "recordings" / f"{name}.safetensors"
 
-    def add(self, name: str, labels: Labels, images: Tensor, poses: Tensor, offsets: Tensor, depth: Tensor) -> None:
+    def add(
+        self, name: str, labels: Labels, images: Tensor, poses: Tensor, offsets: Tensor, depth: Tensor | None = None
+    ) -> None:
         """Shapes as in `Recording.read`."""
-        tensors = {"images": images, "poses": poses, "offsets": offsets, "depth": depth.to(torch.float16)}
-        with replacing(self.path_of(name)) as scratch:
-            contiguous = {key: value.contiguous() for key, value in tensors.items()}
-            save_file(contiguous, scratch, {"labels": json.dumps(asdict(labels))})
+        tensors = {"images": images, "poses": poses.float(), "offsets": offsets.float()}
+        tensors |= {} if depth is None else {"depth": depth.half()}
+        write_tensors(self.path_of(name), tensors, {"labels": json.dumps(as_json(labels))})
         self.__dict__.pop("recordings", None)

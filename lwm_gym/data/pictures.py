@@ -8,6 +8,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from ..body.skeleton import DEFAULT_OFFSETS, POSE_DIM
+from ..core.images import reframe
 from ..core.records import Task
 from .tasks import TaskShape
 
@@ -48,7 +49,8 @@ def _from_array(picture: np.ndarray) -> Image.Image:
 
 def picture_task(image: Picture, goal_image: Picture, shape: TaskShape) -> Task:
     """The wearer is taken to have been standing still, with a level head. The goal has no pose."""
-    start, goal = (read_picture(picture, shape.image_size)[None].contiguous() for picture in (image, goal_image))
+    pair = torch.stack([read_picture(picture, shape.image_size) for picture in (image, goal_image)])
+    start, goal = reframe(pair, shape.image_size, shape.camera.crop).split(1)
     images, poses = start.repeat(shape.context_frames, 1, 1, 1), _STANDING.repeat(shape.context_frames, 1)
     unknown = torch.full((1, POSE_DIM), torch.nan)
-    return Task("pictures", "pictures", images, poses, DEFAULT_OFFSETS, goal, unknown, unknown[:0], None)
+    return Task("pictures", "pictures", images, poses, DEFAULT_OFFSETS, goal, unknown, unknown[:0], None, shape.camera)

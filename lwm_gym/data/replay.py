@@ -1,7 +1,6 @@
 """Fills a dataset by replaying motion in simulated homes."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -16,25 +15,28 @@ from ..sim.homes import make_home
 from ..sim.placement import Placement, find_placement, place
 from ..sim.render import render
 from .bvh import Motion, UpAxis, read_bvh
-from .dataset import Dataset, Labels
+from .dataset import Dataset, Labels, file_name
 
+SOURCE_DIGITS = 12  # of a BVH file's SHA-256
 _SHORTEST = 9  # frames: a start and a goal
 _LONGEST = 1200  # frames, which bounds the memory of one recording
 
 
-def record(dataset: Dataset, name: str, clip: str, subject: str, home: int, poses: Tensor) -> None:
+def record(dataset: Dataset, name: str, clip: str, subject: str, source: str, home: int, poses: Tensor) -> None:
     """Render `poses` (T, 48), given in the home's frame, into the dataset, unless it has them already."""
     if not dataset.path_of(name).exists():
         camera, size = dataset.header.camera, dataset.header.image_size
         parts = [render(make_home(home), camera, size, part) for part in poses.split(32)]
         images, depth = (torch.cat(part) for part in zip(*parts, strict=True))
-        dataset.add(name, Labels(clip, subject, f"home-{home}", home), images, poses, DEFAULT_OFFSETS, depth)
+        dataset.add(name, Labels(clip, subject, f"home-{home}", home, source), images, poses, DEFAULT_OFFSETS, depth)
 
 
 def record_actor(dataset: Dataset, seed: int, number: int, frames: int, homes: Sequence[int]) -> None:
     """Add one recording of the procedural actor."""
     name, home = f"actor-{seed}-{number}-{frames}-{homes[0]}", homes[number % len(homes)]
-    record(dataset, name, name, "actor", home, act_out(make_home(home), frames, np.random.default_rng([seed, number])))
+    if not dataset.path_of(name).exists():
+        poses = act_out(make_home(home), frames, np.random.default_rng([seed, number]))
+        record(dataset, name, name, "actor", f"actor-{seed}-{number}-{home}", home, poses)
 
 
 def find_home(
@@ -58,13 +60,13 @@ def import_bvh(
     if len(original := motion.resample()) < _SHORTEST:
         raise ValueError(f"cannot import {path}: it lasts {len(motion.poses) / motion.fps:.1f} s, and a task needs 2 s")
     digest = hashlib.sha256(path.read_bytes() + f"{seed} {homes[0]} {up} {subject}".encode()).hexdigest()[:8]
-    stem = re.sub(r"[^\w-]", "_", path.stem)[:60]
+    stem, source = file_name(path.stem), hashlib.sha256(path.read_bytes()).hexdigest()[:SOURCE_DIGITS]
     kept = np.zeros(len(original), bool)
     for replay in range(replays):
         rng = np.random.default_rng([int(digest, 16), replay])
         poses = _vary(motion, replay, rng) if replay else original
         for start, home, piece in _pieces(poses, 0, homes, rng):
-            record(dataset, f"{stem}-{digest}-{replay}-{start}", f"{stem}-{digest}", subject, home, piece)
+            record(dataset, f"{stem}-{digest}-{replay}-{start}", f"{stem}-{digest}", subject, source, home, piece)
             kept[start : start + len(piece)] |= replay == 0
     if not kept.any():
         raise ValueError(f"cannot import {path}: no 2 s of it fit in a home (it runs too far, or climbs too high)")

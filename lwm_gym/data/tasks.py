@@ -15,7 +15,7 @@ from ..body.poses import actions_along
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
 from ..body.waypoints import project_waypoints, visible
 from ..core.errors import check_count
-from ..core.images import resize
+from ..core.images import reframe
 from ..core.protocols import TaskSource
 from ..core.records import Task
 from ..sim.actor import act_out
@@ -66,9 +66,9 @@ class TaskShape:
         """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
         past = [max(frame, 0) for frame in range(start + 1 - self.context_frames, start + 1)]
         goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
-        seen, wanted = resize(images(past + goals), self.image_size).split([len(past), len(goals)])
+        seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
         actions = actions_along(poses[start : start + self.span + 1])
-        return Task(f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home)
+        return Task(f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera)
 
 
 @dataclass(frozen=True)
@@ -128,8 +128,11 @@ class DatasetTasks:
     """A dataset's fixed task list if it has one, or else every start whose first goal passes the filter."""
 
     def __init__(self, dataset: Dataset, shape: TaskShape) -> None:
-        if dataset.header.camera != shape.camera:
-            raise ValueError(f"{dataset.folder} was recorded with another camera than the world model's")
+        if dataset.header.camera != replace(shape.camera, crop=1):
+            raise ValueError(
+                f"{dataset.folder} was recorded with another camera than the world model's; "
+                "pass a world model that was trained on such recordings"
+            )
         self.dataset, self.shape = dataset, shape
 
     @cached_property
@@ -139,14 +142,13 @@ class DatasetTasks:
         if fixed is not None:
             if missing := [name for name, _ in fixed if name not in recordings]:
                 raise ValueError(f"{self.dataset.folder} lacks the recording {missing[0]}; build it again")
-            starts = list(fixed) if all(start + shape.span < recordings[name].length for name, start in fixed) else []
+            starts = list(fixed) if all(0 <= start < recordings[name].length - shape.span for name, start in fixed) else []
         else:
             starts = []
             for name, recording in recordings.items():
                 if recording.length > shape.span:
-                    worth = worth_planning(
-                        shape.camera, recording.read("poses"), shape.horizon, recording.read("offsets")
-                    )
+                    poses, offsets = recording.body()
+                    worth = worth_planning(recording.camera, poses, shape.horizon, offsets)
                     starts += [(name, int(start)) for start in np.flatnonzero(worth[: recording.length - shape.span])]
         if not starts:
             raise ValueError(
@@ -158,6 +160,9 @@ class DatasetTasks:
     def __len__(self) -> int:
         return len(self.starts)
 
+    def source(self, index: int) -> str:
+        return self.dataset.recordings[self.starts[index][0]].source
+
     def identity(self) -> str:
         return repr((self.shape, self.starts))  # a recording's name includes its source and home
 
@@ -166,9 +171,9 @@ class DatasetTasks:
         check_count("task", index, 0, len(self) - 1)
         name, start = self.starts[index]
         recording = self.dataset.recordings[name]
-        images, poses, offsets = partial(recording.read, "images"), recording.read("poses"), recording.read("offsets")
+        images, (poses, offsets) = partial(recording.read, "images"), recording.body()
         task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, recording.labels.home)
-        return replace(task, name=f"{name}@{start}")
+        return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))
 
 
 def load_tasks(tasks: str | Path | None, shape: TaskShape) -> TaskSource:

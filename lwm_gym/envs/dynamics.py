@@ -8,12 +8,11 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from ..core.devices import Runtime
 from ..core.errors import check_choice
 from ..core.noise import Noise, seeded_noise
 from ..core.protocols import FIDELITIES, Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context
-
-_CHUNK = 64  # candidates in the networks at once, which bounds memory
 
 
 class Transition(NamedTuple):
@@ -27,12 +26,18 @@ def fork_noise(rng: np.random.Generator, stream: int, rows: int) -> Noise:
     return seeded_noise([int(rng.integers(2**62)), stream], rows)
 
 
+def choose_fidelity(asked: Fidelity | None, model: WorldModel, usual: Fidelity) -> Fidelity:
+    """A model on which the shortcuts have not been measured asks for the reference's sampling."""
+    return asked or getattr(model, "default_fidelity", None) or usual
+
+
 @dataclass(frozen=True)
 class Dynamics:
     world_model: WorldModel
     lifting: Lifting
     cost: Cost
     fidelity: Fidelity
+    runtime: Runtime
 
     def __post_init__(self) -> None:
         check_choice("fidelity", self.fidelity, FIDELITIES)
@@ -44,14 +49,14 @@ class Dynamics:
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Actions (N, ...) -> joint actions (N, T, 48)."""
         return torch.cat(
-            [self.lifting.lift(context.rows(rows), actions[rows], noise[rows]) for rows in _chunks(actions)]
+            [self.lifting.lift(context.rows(rows), actions[rows], noise[rows]) for rows in self._chunks(actions, self.lifting)]
         )
 
     @torch.no_grad()
     def step(self, context: Context, actions: Tensor, noise: Noise) -> Transition:
         joint, model = self.lift(context, actions, noise), self.world_model
         frames = torch.cat(
-            [model.predict(context.rows(rows), joint[rows], noise[rows], self.fidelity) for rows in _chunks(joint)]
+            [model.predict(context.rows(rows), joint[rows], noise[rows], self.fidelity) for rows in self._chunks(joint, model)]
         )
         shape = (*joint.shape[:2], 3, model.image_size, model.image_size)
         last_only = self.fidelity == "fast" and frames.shape == (shape[0], 1, *shape[2:])
@@ -63,7 +68,7 @@ class Dynamics:
     def costs(self, images: Tensor, goal: Tensor) -> np.ndarray:
         """(N,) float64: the cost of each of uint8 `images` (N, 3, H, W), to one `goal` (3, H, W) or to its own."""
         if goal.ndim == 3 or getattr(self.cost, "takes_goal_batches", False):
-            pairs = [(images[rows], goal if goal.ndim == 3 else goal[rows]) for rows in _chunks(images)]
+            pairs = [(images[rows], goal if goal.ndim == 3 else goal[rows]) for rows in self._chunks(images, self.cost)]
         else:
             pairs = list(zip(images[:, None], goal, strict=True))
         parts = [torch.as_tensor(self.cost(*pair)) for pair in pairs]
@@ -71,6 +76,6 @@ class Dynamics:
             raise ValueError(f"the cost must return one value per image, shape (N,), got {tuple(parts[0].shape)}")
         return torch.cat(parts).cpu().double().numpy()
 
-
-def _chunks(batch: Tensor) -> list[slice]:
-    return [slice(first, first + _CHUNK) for first in range(0, len(batch), _CHUNK)]
+    def _chunks(self, batch: Tensor, part: object) -> list[slice]:
+        size = self.runtime.rows(part)
+        return [slice(first, first + size) for first in range(0, len(batch), size)]

@@ -1,5 +1,6 @@
 """`LiftedEgo-v0`."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,18 +11,19 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ..core.devices import choose_device
+from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count, unknown
 from ..core.protocols import Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context, Task
 from ..data.pictures import picture_task
 from ..data.tasks import TaskShape, load_tasks
 from ..models.policy.model import Policy
+from ..models.policy.recast import for_camera
 from ..models.registry import load_cost, load_policy, load_world_model
 from ..models.simulator import Simulator
 from ..viz.panel import Shot, draw_panels
 from .actions import ACTION_MODES, JointLifting, check_actions
-from .dynamics import Dynamics, fork_noise
+from .dynamics import Dynamics, choose_fidelity, fork_noise
 from .observations import MAX_DEADLINE, Observation, observation_space
 from .progress import Outcome, Progress
 
@@ -59,10 +61,16 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         goal_horizon: int = 8,
         goal_deadline: int | None = None,
         reward: str = "image",
-        fidelity: Fidelity = "standard",
+        fidelity: Fidelity | None = None,
         device: str = "auto",
         render_mode: str | None = None,
+        precision: str = "auto",
+        compile: bool = False,
+        memory_gb: float | None = None,
+        **mistyped: Any,
     ) -> None:
+        for name in mistyped:
+            raise unknown("setting", name, list(inspect.signature(LiftedEgoEnv).parameters)[:-1])
         check_choice("action_mode", action_mode, ACTION_MODES)
         check_choice("reward", reward, ("image", "pose"))
         if render_mode is not None:
@@ -74,10 +82,11 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         check_count("goal_deadline", deadline, 1, MAX_DEADLINE // 2)
         check_count("goals", goals, 1, MAX_TASK_FRAMES // goal_horizon)
         self.action_mode, self.reward, self.render_mode = action_mode, reward, render_mode
-        self.device = choose_device(device)
-        model, self.policy = load_world_model(world_model, self.device), load_policy(policy, self.device)
-        lifting = self.make_lifting(action_mode, model)
-        self.dynamics = Dynamics(model, lifting, load_cost(cost, model.camera, self.device), fidelity)
+        self.runtime = runtime = Runtime.choose(device, precision, compile, memory_gb)
+        self.device = runtime.device
+        model, self.policy = load_world_model(world_model, runtime), load_policy(policy, runtime)
+        lifting, fidelity = self.make_lifting(action_mode, model), choose_fidelity(fidelity, model, "standard")
+        self.dynamics = Dynamics(model, lifting, load_cost(cost, model.camera, self.device), fidelity, runtime)
         self.deadline = math.ceil(deadline / self.dynamics.lifting.frames) * self.dynamics.lifting.frames
 
         frames = max(2, model.context_frames, self.policy.context_frames)
@@ -97,9 +106,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             return JointLifting(frames or 1)
         if frames not in (None, self.policy.frames):
             raise ValueError(f"a waypoint action lasts {self.policy.frames} frames, not {frames}; step more than once")
-        if isinstance(self.policy, Policy) and self.policy.config.camera != model.camera:
-            raise ValueError("the policy was trained with another camera than the world model's; pass one that matches")
-        return self.policy
+        return for_camera(self.policy, model.camera) if isinstance(self.policy, Policy) else self.policy
 
     @property
     def progress(self) -> Progress:
@@ -167,6 +174,6 @@ def predict_together(envs: Sequence[LiftedEgoEnv], actions: Sequence[ArrayLike])
     context, frames, joint_actions = first.dynamics.step(start, checked.to(first.device), noise)
     costs = first.dynamics.costs(context.images[:, -1], torch.stack([env.progress.goal_image for env in envs]))
     for row, env in enumerate(envs):
-        waypoints = checked[row].view(4, 2) if isinstance(first.dynamics.lifting, Policy) else None
+        waypoints = checked[row].view(4, -1) if first.action_mode == "waypoint" and isinstance(first.policy, Policy) else None
         own = context.rows(slice(row, row + 1))
         env.pending = Outcome(own, frames[row], joint_actions[row], float(costs[row]), waypoints)

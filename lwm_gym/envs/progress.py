@@ -77,5 +77,5 @@ class Progress:
     def _film(self, frames: Tensor, poses: Tensor, waypoints: Tensor | None) -> None:
         self.shot = Shot(
             self._opening, waypoints, frames, poses, self._opening_pose, self.goal_image.cpu(), self._goal_pose,
-            self.task.offsets, f"{self._goal + 1} of {len(self.task.goal_images)}",
+            self.task.offsets, f"{self._goal + 1} of {len(self.task.goal_images)}", self.task.camera.crop,
         )  # fmt: skip

@@ -44,7 +44,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         check_count("fps", fps, 1, 50)
         check_choice("format", format, FORMATS)
         self._inner, self.name, self.fps, self.format = unwrap(env), name, fps, format
-        self._model = None if imagined_by is None else load_world_model(imagined_by, self._inner.device)
+        self._model = None if imagined_by is None else load_world_model(imagined_by, self._inner.runtime)
         self.folder = Path(folder).expanduser().absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.paths: list[Path] = []

@@ -1,13 +1,15 @@
 """The diffusion process that PEVA and the policy share, on diffusers' schedulers."""
 
 from collections.abc import Callable
-from typing import Any, Literal
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal
 
 import torch
 from diffusers import DDIMScheduler, DDPMScheduler
 from torch import Tensor
 
-from ..core.noise import Noise
+from ..core.noise import Noise, normal, uniform
 
 Prediction = Literal["epsilon", "sample"]
 """What a network outputs: the noise, as in the paper, or the clean sample, which suits few steps."""
@@ -15,19 +17,35 @@ Denoiser = Callable[[Tensor, Tensor], Tensor]
 """Noisy samples (N, ...) and their diffusion steps (N,) -> the network's output."""
 
 
+@dataclass(frozen=True)
 class Diffusion:
-    def __init__(self, steps: int, betas: str, prediction: Prediction, clip: bool, learned_variance: bool) -> None:
-        self.steps, self.prediction, self.learned_variance = steps, prediction, learned_variance
-        self._settings: dict[str, Any] = {
-            "num_train_timesteps": steps,
-            "beta_schedule": betas,
-            "prediction_type": prediction,
-            "clip_sample": clip,
-        }
-        self.signal: Tensor = DDPMScheduler(**self._settings).alphas_cumprod  # ᾱ at each step
+    steps: int
+    betas: str
+    prediction: Prediction
+    clip: bool
+    learned_variance: bool
+
+    @cache  # noqa: B019 (there are few distinct processes, and neither scheduler keeps state between steps)
+    def _scheduler(self, steps: int, ancestral: bool) -> DDIMScheduler | DDPMScheduler:
+        settings = {"beta_schedule": self.betas, "prediction_type": self.prediction, "clip_sample": self.clip}
+        if not ancestral:
+            scheduler = DDIMScheduler(self.steps, **settings, timestep_spacing="trailing")
+            scheduler.set_timesteps(steps)
+            return scheduler
+        variance = "learned_range" if self.learned_variance else "fixed_small"
+        scheduler = DDPMScheduler(self.steps, **settings, variance_type=variance)
+        # The reference adds up the stride, which rounds some step counts differently from a linspace.
+        strides = torch.full((steps - 1,), (self.steps - 1) / (steps - 1), dtype=torch.float64)
+        scheduler.set_timesteps(timesteps=[*strides.cumsum(0).round().long().flip(0).tolist(), 0])
+        return scheduler
+
+    @cache  # noqa: B019
+    def signal(self, device: torch.device) -> Tensor:
+        """(steps,): ᾱ at each step."""
+        return self._scheduler(1, False).alphas_cumprod.to(device)
 
     def _signal_at(self, t: Tensor, like: Tensor) -> Tensor:
-        return self.signal.to(like.device)[t].view(*t.shape, *[1] * (like.ndim - t.ndim))
+        return self.signal(like.device)[t].view(*t.shape, *[1] * (like.ndim - t.ndim))
 
     def add_noise(self, clean: Tensor, noise: Tensor, t: Tensor) -> Tensor:
         signal = self._signal_at(t, clean)
@@ -37,11 +55,11 @@ class Diffusion:
         # A network that predicts the clean sample has no use for an input that is all noise, so that is faded out.
         return denoiser(noisy * self._signal_at(t, noisy).sqrt() if self.prediction == "sample" else noisy, t).float()
 
-    def training_step(self, denoiser: Denoiser, clean: Tensor) -> tuple[Tensor, Tensor]:
-        """Noise `clean` (N, C, ...) with torch's global generator. Returns the loss, and the clean sample implied."""
+    def training_step(self, denoiser: Denoiser, clean: Tensor, rng: Noise) -> tuple[Tensor, Tensor]:
+        """Noise `clean` (N, C, ...), and denoise it. Returns the loss, and the clean sample implied."""
         # Few-step sampling spends its steps at high noise, so clean-sample networks train mostly there.
-        share = torch.rand(len(clean), device=clean.device) ** (1 / 3 if self.prediction == "sample" else 1)
-        t, noise = (share * self.steps).long().clamp_max(self.steps - 1), torch.randn_like(clean)
+        share = uniform(rng).to(clean.device) ** (1 / 3 if self.prediction == "sample" else 1)
+        t, noise = (share * self.steps).long().clamp_max(self.steps - 1), normal(rng, *clean.shape[1:]).to(clean.device)
         noisy = self.add_noise(clean, noise, t)
         output = self._evaluate(denoiser, noisy, t)
         squared, bound = self.losses(output, clean, noise, t)
@@ -57,7 +75,7 @@ class Diffusion:
         squared = (predicted - (clean if self.prediction == "sample" else noise)).square().flatten(1).mean(1)
         if not self.learned_variance:
             return squared, torch.zeros_like(squared)
-        signal = self.signal.to(clean.device, torch.float64)
+        signal = self.signal(clean.device).double()
         before = torch.cat([signal.new_ones(1), signal[:-1]])
         beta = 1 - signal / before
         posterior = beta * (1 - before) / (1 - signal)
@@ -77,15 +95,7 @@ class Diffusion:
 
     def sample(self, denoiser: Denoiser, x: Tensor, steps: int, noise: Noise | None = None) -> Tensor:
         """Denoise `x` (N, C, ...): ancestrally, as the reference does, if given `noise`; otherwise with DDIM."""
-        if noise is None:
-            scheduler = DDIMScheduler(**self._settings, timestep_spacing="trailing")
-            scheduler.set_timesteps(steps)
-        else:
-            variance = "learned_range" if self.learned_variance else "fixed_small"
-            scheduler = DDPMScheduler(**self._settings, variance_type=variance)
-            # The reference adds up the stride, which rounds some step counts differently from a linspace.
-            strides = torch.full((steps - 1,), (self.steps - 1) / (steps - 1), dtype=torch.float64)
-            scheduler.set_timesteps(timesteps=[*strides.cumsum(0).round().long().flip(0).tolist(), 0])
+        scheduler = self._scheduler(steps, noise is not None)
         for t in scheduler.timesteps.tolist():
             output = self._evaluate(denoiser, x, torch.full((len(x),), t, device=x.device))
             x = scheduler.step(output[:, : x.shape[1]] if noise is None else output, t, x, generator=noise).prev_sample

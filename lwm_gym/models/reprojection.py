@@ -9,7 +9,8 @@ from torch.nn.functional import avg_pool2d, grid_sample, interpolate, max_pool2d
 
 from ..body.camera import Camera, pixel_rays
 from ..body.poses import integrate, relative
-from ..core.images import to_uint8
+from ..core.errors import check_count
+from ..core.images import MAX_IMAGE_SIZE, to_uint8
 from ..core.noise import Noise
 from ..core.protocols import Fidelity
 from ..core.records import Context
@@ -24,6 +25,13 @@ class ReprojectConfig:
     context_frames: int = 4
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
     widths: tuple[int, ...] = (16, 48, 96, 128)
+
+    def __post_init__(self) -> None:
+        check_count("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
+        check_count("context_frames", self.context_frames, 1, 64)
+        check_count("the number of widths", len(self.widths), 1, 12)
+        if self.camera.crop != 1 or self.image_size % 2 or any(width % 8 or width < 8 for width in self.widths):
+            raise ValueError("reprojection needs whole views of an even size, and widths that are multiples of 8")
 
 
 class Sources(NamedTuple):
@@ -54,6 +62,7 @@ class Reproject(Checkpointed):
         super().__init__(config)
         self.image_size, self.context_frames, self.camera = config.image_size, config.context_frames, config.camera
         self.depth = DepthNet(config.camera, config.widths)
+        self.bytes_per_row = 600 * config.image_size**2
 
     def sources(self, context: Context) -> Sources:
         context, half = context.last(self.context_frames), self.image_size // 2
@@ -114,4 +123,6 @@ class Reproject(Checkpointed):
     def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         sources, poses = self.sources(context), integrate(context.poses[:, -1], actions)
         wanted = poses[:, -1:] if fidelity == "fast" else poses
+        if len(wanted) == 1:  # one body's frames make a batch of their own
+            return torch.cat([to_uint8(self.view(sources, some)[:, :3]) for some in wanted[0].split(16)])[None]
         return torch.stack([to_uint8(self.view(sources, pose)[:, :3]) for pose in wanted.unbind(1)], 1)

@@ -11,13 +11,13 @@ import torch
 
 from lwm_agents import CEMAgent
 
-from ..body.waypoints import draw_waypoints
 from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
 from ..models.registry import load_world_model
-from ..viz.panel import draw_panels, enlarge
+from ..viz.overlay import to_picture, with_waypoints
+from ..viz.panel import draw_panels
 from ..viz.video import writing_video
 
 SIZE = 448
@@ -27,6 +27,8 @@ SIZE = 448
 class Session:
     def __init__(self, seed: int, **settings: Any) -> None:
         self.env = LiftedEgoEnv(goals=1, goal_deadline=MAX_DEADLINE // 2, **settings)
+        if self.env.action_space.shape != (8,):
+            raise ValueError("a click gives no depth; pass a policy that takes 2-D waypoints")
         self._scratch = TemporaryDirectory()
         self.restart(seed)
 
@@ -40,11 +42,11 @@ class Session:
 
     def place(self, leaf: int, x: float, y: float) -> None:
         """`x` and `y` are pixels in `view`."""
-        self.waypoints[leaf] = (x + 0.5) / SIZE - 0.5, (y + 0.5) / SIZE - 0.5
+        self.waypoints[leaf] = (x + 0.5) / SIZE - 0.5, ((y + 0.5) / SIZE - 0.5) * self.env.task.camera.crop
 
     def use_model(self, name: str) -> None:
         """The episode goes on from where it is."""
-        model, old = load_world_model(name, self.env.device), self.env.dynamics.world_model
+        model, old = load_world_model(name, self.env.runtime), self.env.dynamics.world_model
         if (model.camera, model.image_size) != (old.camera, old.image_size):
             raise ValueError(f"{name} has another camera or image size; start again with --world-model {name}")
         self.env.dynamics = replace(self.env.dynamics, world_model=model)
@@ -71,13 +73,12 @@ class Session:
 
     def view(self, candidates: np.ndarray | None = None) -> np.ndarray:
         """The current frame (SIZE, SIZE, 3), with the waypoints or else with `candidates` (N, ..., 8)."""
-        image = enlarge(self.env.progress.context.images[0, -1].cpu(), SIZE)[None]
-        for points in torch.tensor(self.waypoints if candidates is None else candidates).view(-1, 1, 4, 2):
-            image = draw_waypoints(image, points, 9 if candidates is None else 3)
-        return image[0].permute(1, 2, 0).numpy()
+        picture, crop = to_picture(self.env.progress.context.images[0, -1], SIZE), self.env.task.camera.crop
+        points = torch.tensor(self.waypoints if candidates is None else candidates).view(-1, 4, 2)
+        return np.array(with_waypoints(picture, points, 9 if candidates is None else 3, crop))
 
     def goal(self) -> np.ndarray:
-        return enlarge(self.env.progress.goal_image.cpu(), SIZE).permute(1, 2, 0).numpy()
+        return np.array(to_picture(self.env.progress.goal_image, SIZE))
 
     def panel(self, frame: int) -> np.ndarray:
         """Frame number `frame`, from 1, of the last step."""

@@ -1,44 +1,72 @@
 """What the `reproject` model's depth network learns from."""
 
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d
 
 from ..body.poses import mirror
+from ..core.images import to_uint8
+from ..core.noise import Noise, normal
+from ..core.processes import Place
 from ..models.reprojection import Reproject, ReprojectConfig
+from ..viz.overlay import sheet, to_picture
+from .objective import Share, Validation
 from .windows import Windows
 
 
-@dataclass(frozen=True)
+class Frames(NamedTuple):
+    images: Tensor  # (N, 3, H, H) in [0, 1]
+    poses: Tensor  # (N, 48)
+    depth: Tensor  # (N, 1, H/2, H/2) log metres
+
+
+def _frames(windows: Windows, share: Share) -> Frames:
+    batch = windows.sample(share.uniform(), 1)
+    depth = torch.stack([recording.read("depth", [start]) for recording, start in batch.starts])
+    return Frames(
+        batch.context.images[:, 0] / 255, batch.context.poses[:, 0], avg_pool2d(depth.float().clamp(0.05, 20).log(), 2)
+    )
+
+
+@dataclass
 class DepthObjective:
-    config: ReprojectConfig
+    start: ReprojectConfig | Reproject
     train: Windows
     val: Windows | None
 
+    def __post_init__(self) -> None:
+        for recording in (*self.train.recordings, *(self.val.recordings if self.val else ())):
+            if not recording.has_depth:
+                raise ValueError(f"{recording.path} has no depth to learn from; train a world model without --guide")
+
     def build(self) -> Reproject:
-        return Reproject(replace(self.config, camera=self.train.camera, image_size=self.train.image_size))
+        if isinstance(self.start, Reproject):
+            return self.start.requires_grad_(True)
+        return Reproject(replace(self.start, camera=self.train.camera, image_size=self.train.image_size))
 
-    @staticmethod
-    def _draw(windows: Windows, size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor, Tensor]:
-        """Images (N, 3, H, H) in [0, 1], poses (N, 48) and log depth (N, 1, H/2, H/2)."""
-        with torch.autocast(windows.device.type, enabled=False):
-            batch = windows.sample(size, 1, rng)
-        depth = avg_pool2d(batch.read("depth", [0] * size)[:, None].float().clamp(0.05, 20).log(), 2)
-        return batch.context.images[:, 0] / 255, batch.context.poses[:, 0], depth
+    def settings(self) -> dict[str, Any]:
+        return {}
 
-    def loss(self, model: Reproject, size: int, rng: np.random.Generator) -> Tensor:
-        images, poses, depth = self._draw(self.train, size, rng)
-        # Mirrored and recoloured, so that it learns the look of rooms and not which home it is in.
-        if rng.random() < 0.5:
-            images, poses, depth = images.flip(-1), mirror(poses), depth.flip(-1)
-        images = images * (1 + 0.07 * torch.randn_like(images[..., :1, :1]))
-        return (model.depth(images, poses) - depth).abs().mean()
+    def prepare(self, model: Reproject, place: Place) -> None:
+        """It has no frozen part to cache."""
 
-    def validate(self, model: Reproject) -> dict[str, float]:
+    def draw(self, share: Share) -> Frames:
+        """Mirrored here and recoloured later, so that it learns the look of rooms and not which home it is in."""
+        images, poses, depth = frames = _frames(self.train, share)
+        return Frames(images.flip(-1), mirror(poses), depth.flip(-1)) if share.rng.random() < 0.5 else frames
+
+    def loss(self, model: Reproject, examples: Frames, noise: Noise) -> Tensor:
+        images = examples.images * (1 + 0.07 * normal(noise, 3, 1, 1).to(examples.images))
+        return (model.depth(images, examples.poses) - examples.depth).abs().mean()
+
+    def validate(self, model: Reproject) -> Validation | None:
         if self.val is None:
-            return {}
-        images, poses, depth = self._draw(self.val, 256, np.random.default_rng(0))
-        return {"log depth error": (model.depth(images, poses) - depth).abs().mean().item()}
+            return None
+        images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
+        guess = model.depth(images, poses)
+        shown = {"frame": images, "true nearness": 0.7 - depth / 3, "predicted": 0.7 - guess / 3}
+        rows = [[(name, to_picture(to_uint8(one).expand(3, -1, -1))) for one in part[:6]] for name, part in shown.items()]
+        return Validation({"log depth error": (guess - depth).abs().mean().item()}, sheet(rows))

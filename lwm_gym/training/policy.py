@@ -1,7 +1,8 @@
-"""What the waypoint policy learns from."""
+"""What the policy learns from."""
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,70 +10,142 @@ from torch import Tensor
 
 from ..body.kinematics import forward_kinematics, joint_positions, mje
 from ..body.poses import actions_along, integrate, integrate_unpacked
-from ..body.waypoints import MASKED, project_waypoints, visible
-from ..core.noise import seeded_noise
+from ..body.waypoints import MASKED, visible
+from ..core.noise import Noise, seeded_noise
+from ..core.processes import Place
+from ..core.records import Context
+from ..models.checkpoints import digest_weights
 from ..models.policy.config import PolicyConfig
 from ..models.policy.model import PRIOR_EXAMPLES, Policy
-from .windows import Batch, Windows
+from ..models.pretrained import load_pretrained
+from ..viz.overlay import ORANGE, WHITE, overlay, sheet
+from .cache import FeatureCache
+from .objective import Share, Validation
+from .variation import vary
+from .windows import Batch, Windows, frames_before
 
-_JOINT_WEIGHT = 3.0  # per metre
+_PATH_WEIGHT, _END_WEIGHT = 3.0, 6.0  # per metre
+_JITTER = 0.007  # image widths; a search proposes points that do not quite agree with each other
 
 
-def mask_waypoints(waypoints: Tensor) -> Tensor:
-    """(N, 4, 2) -> the same, with 1 to 4 distinct points masked in half of the rows."""
-    count = len(waypoints)
-    dropped = torch.randint(1, 5, (count, 1)) * (torch.rand(count, 1) < 0.5)
-    return waypoints.masked_fill((torch.rand(count, 4).argsort(1) < dropped)[..., None].to(waypoints.device), MASKED)
+class Examples(NamedTuple):
+    context: Context
+    goal: Tensor  # of the policy's kind
+    masked: Tensor | None  # (N,) where the goal is withheld
+    future: Tensor  # (N, T, 48) the poses to pass through; for a regression only the last
+    tokens: Tensor | None  # a frozen encoder's, for the context
+
+    @property
+    def actions(self) -> Tensor:
+        return actions_along(torch.cat([self.context.poses[:, -1:], self.future], 1))
 
 
-@dataclass(frozen=True)
+def choose_masked(share: Share, rate: float) -> Tensor:
+    """(N, 4) bool: 1 to 4 distinct waypoints, in a share `rate` of the rows."""
+    count = np.ceil(4 * share.uniform(1)) * (share.uniform(1) < rate)
+    return torch.from_numpy(share.uniform(4).argsort(1) < count)
+
+
+@dataclass
 class PolicyObjective:
-    config: PolicyConfig
+    start: PolicyConfig | Policy
     train: Windows
     val: Windows | None
+    varied: bool = False
+    """For waypoints given as coordinates to an encoder that learns: bend the motion, and jitter the points."""
+    cached: bool = True
+    _cache: FeatureCache | None = None
 
-    def _draw(self, windows: Windows, size: int, rng: np.random.Generator) -> tuple[Batch, Tensor, Tensor]:
-        """A batch, its true waypoints (N, 4, 2) and its actions (N, horizon, 48)."""
-        batch = windows.sample(size, self.config.context_frames, rng)
-        start = batch.context.poses[:, -1]
-        waypoints = project_waypoints(windows.camera, start, batch.future[:, -1], batch.context.offsets)
-        return batch, waypoints, actions_along(torch.cat([start[:, None], batch.future], 1))
+    def __post_init__(self) -> None:
+        self.config = config = self.start.config if isinstance(self.start, Policy) else self.start
+        self.varied &= bool(config.waypoint_size) and config.waypoint_input == "coordinates" and not config.frozen_encoder
+
+    def _examples(self, windows: Windows, batch: Batch) -> Examples:
+        if self.config.waypoint_size:
+            goal = batch.waypoints(self.config.waypoint_size == 3)
+        elif self.config.goal == "image":
+            goal = windows.images_ahead(batch.starts, [windows.horizon] * len(batch.starts))
+        else:
+            goal = batch.future[:, -1]
+        return Examples(batch.context, goal, None, batch.future[:, 0 if self.config.output == "actions" else -1 :], None)
 
     def build(self) -> Policy:
-        policy = Policy(replace(self.config, camera=self.train.camera))
-        draws = [self._draw(self.train, 256, np.random.default_rng(seed))[1:] for seed in range(16)]
-        waypoints, actions = (torch.cat(column).cpu() for column in zip(*draws, strict=True))
-        policy.action_mean, policy.action_std = actions.mean((0, 1)), actions.std((0, 1)).clamp_min(1e-3)
-        in_view_first = visible(waypoints).any(1).argsort(descending=True, stable=True)
-        policy.waypoint_examples = waypoints[in_view_first[:PRIOR_EXAMPLES]].flatten(1)
+        if isinstance(self.start, Policy):
+            policy = self.start.requires_grad_(True)
+        else:
+            policy = self._fresh(replace(self.start, camera=self.train.camera))
+        if self.config.frozen_encoder:
+            policy.get_submodule("vision_encoder.encoder").requires_grad_(False)
         return policy
 
-    def loss(self, model: Policy, size: int, rng: np.random.Generator) -> Tensor:
-        geometry = partial(torch.autocast, self.train.device.type, enabled=False)
+    def _fresh(self, config: PolicyConfig) -> Policy:
+        policy, rng = Policy(config), np.random.default_rng(0)
+        if config.frozen_encoder:
+            pretrained = load_pretrained(config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options)
+            policy.get_submodule("vision_encoder.encoder").load_state_dict(pretrained.state_dict())
+        draws = (self._examples(self.train, self.train.sample(rng.random(256), 1)) for _ in range(16))
+        pairs = [(examples.goal if config.waypoint_size else torch.zeros(0, 4, 2), examples.actions) for examples in draws]
+        waypoints, actions = (torch.cat(column) for column in zip(*pairs, strict=True))
+        policy.action_mean, policy.action_std = actions.mean((0, 1)), actions.std((0, 1)).clamp_min(1e-3)
+        if config.waypoint_size:
+            in_view_first = visible(waypoints).any(1).argsort(descending=True, stable=True)
+            policy.waypoint_examples = waypoints[in_view_first[:PRIOR_EXAMPLES]].flatten(1)
+        return policy
+
+    def settings(self) -> dict[str, Any]:
+        return {"vary": self.varied}
+
+    def prepare(self, model: Policy, place: Place) -> None:
+        if self.cached and self.config.frozen_encoder:
+            encoder: Any = model.vision_encoder
+            self._cache = FeatureCache.fill(f"tokens-{digest_weights(encoder.encoder)}", self.train, encoder.tokens, place)
+
+    def draw(self, share: Share) -> Examples:
+        config, frames = self.config, self.config.context_frames
+        batch, dropped = self.train.sample(share.uniform(), frames), choose_masked(share, config.waypoint_masking)
+        masked = torch.from_numpy(share.uniform() < config.goal_masking) if config.goal_masking else None
+        examples = self._examples(self.train, vary(batch, share, ~dropped.all(1)) if self.varied else batch)
+        goal = examples.goal
+        if self.varied:
+            goal = goal + _JITTER * torch.from_numpy(share.normal(1, 1) * share.normal(*goal.shape[1:]))
+        if config.waypoint_size:
+            goal = goal.masked_fill(dropped[..., None], MASKED)
+        tokens = self._cache and self._cache.read([(r, frames_before(start, frames)) for r, start in batch.starts])
+        return examples._replace(goal=goal, masked=masked, tokens=tokens)
+
+    def loss(self, model: Policy, examples: Examples, noise: Noise) -> Tensor:
+        context, geometry = examples.context, partial(torch.autocast, examples.goal.device.type, enabled=False)
         with geometry():
-            batch, waypoints, actions = self._draw(self.train, size, rng)
-        # A search proposes points that do not quite agree with each other.
-        jitter = 0.015 * torch.randn_like(waypoints[:, :1, :1]) * torch.randn_like(waypoints)
-        encoded = model.vision_encoder(batch.context, mask_waypoints(waypoints + jitter))
-        denoiser = partial(model.noise_pred_net, context=encoded)
-        loss, clean = model.diffusion.training_step(denoiser, (actions - model.action_mean) / model.action_std)
-        if self.config.prediction == "epsilon":  # its clean sample is too wild at high noise to integrate
-            return loss
+            wanted = (examples.actions - model.action_mean) / model.action_std
+        encoded = model.vision_encoder(context, examples.goal, examples.masked, examples.tokens)
+        if self.config.output == "goal-pose":
+            actions = model.regress(encoded)
+            loss = ((actions - model.action_mean) / model.action_std - wanted).square().mean()
+        else:
+            loss, clean = model.diffusion.training_step(partial(model.noise_pred_net, context=encoded), wanted, noise)
+            if self.config.prediction == "epsilon":  # its clean sample is too wild at high noise to integrate
+                return loss
+            actions = clean * model.action_std + model.action_mean
         # Small errors in each action add up, so also score where the joints end up.
         with geometry():
-            offsets = batch.context.offsets[:, None]
-            path = integrate_unpacked(batch.context.poses[:, -1], clean * model.action_std + model.action_mean)
-            error = (forward_kinematics(*path, offsets) - joint_positions(batch.future, offsets)).norm(dim=-1)
-        return loss + _JOINT_WEIGHT * (error.mean() + error[:, -1].mean())
+            offsets, path = context.offsets[:, None], integrate_unpacked(context.poses[:, -1], actions)
+            error = (forward_kinematics(*path, offsets) - joint_positions(examples.future, offsets)).norm(dim=-1)
+        return loss + _PATH_WEIGHT * error.mean() + _END_WEIGHT * error[:, -1].mean()
 
-    def validate(self, model: Policy) -> dict[str, float]:
-        """All-joint MJE in metres: standing still, with the true waypoints, and with all of them masked."""
+    def validate(self, model: Policy) -> Validation | None:
+        """All-joint MJE in metres: standing still, told the goal, and not told. The strip has the truth in orange."""
         if self.val is None:
-            return {}
-        batch, waypoints, _ = self._draw(self.val, 512, np.random.default_rng(0))
-        ends = {"still": (start := batch.context.poses[:, -1])}
-        for name, points in (("waypoints", waypoints), ("masked", torch.full_like(waypoints, MASKED))):
-            actions = model.lift(batch.context, points.flatten(1), seeded_noise(0, len(points)))
-            ends[name] = integrate(start, actions)[:, -1]
-        goal, offsets = batch.future[:, -1], batch.context.offsets
-        return {f"MJE {name}": mje(end, goal, offsets)[:, 2].mean().item() for name, end in ends.items()}
+            return None
+        device, errors, tiles = model.action_mean.device, [], []
+        size = 64 if self.config.image_size <= 64 else 8
+        for seed in range(8):
+            batch = self.val.sample(np.random.default_rng(seed).random(size), self.config.context_frames)
+            context, goal = batch.context.to(device), self._examples(self.val, batch).goal.to(device)
+            start, truth, offsets = batch.context.poses[:, -1], batch.future[:, -1], batch.context.offsets
+            motions = [model.act(context, goal, seeded_noise(0, size)), model.wander(context, seeded_noise(0, size))]
+            ends = torch.stack([start, *(integrate(start, motion.cpu())[:, -1] for motion in motions)])
+            errors.append(mje(ends, truth, offsets)[..., 2].mean(1))
+            camera, bodies = replace(batch.starts[0][0].camera, crop=self.val.camera.crop), [(truth[0], ORANGE), (ends[1, 0], WHITE)]
+            tiles.append(("", overlay(context.images[0, -1], camera, start[0], offsets[0], bodies)))
+        names = ("MJE still", "MJE conditioned", "MJE unconditioned")
+        return Validation(dict(zip(names, torch.stack(errors).mean(0).tolist(), strict=True)), sheet([tiles]))

@@ -1,6 +1,8 @@
-"""Random batches of (context, future) windows from dataset folders."""
+"""Random batches of (context, future) windows from dataset folders. Only the rows that a batch needs are read."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,53 +11,85 @@ import torch
 from torch import Tensor
 
 from ..body.poses import relative
+from ..body.waypoints import project_waypoints
+from ..core.images import reframe
 from ..core.records import Context
-from ..data.dataset import Dataset, Recording
+from ..data.dataset import Dataset, Recording, read_rows
 from ..data.tasks import worth_planning
+
+Start = tuple[Recording, int]
+
+
+def frames_before(start: int, count: int) -> list[int]:
+    """The context's frames, up to `start`. A short past repeats the first."""
+    return [max(frame, 0) for frame in range(start + 1 - count, start + 1)]
 
 
 class Batch(NamedTuple):
     context: Context
     future: Tensor  # (N, horizon, 48) poses, in the current pelvis frame
-    starts: list[tuple[Recording, int]]
+    starts: list[Start]
 
-    def read(self, key: str, ahead: Sequence[int]) -> Tensor:
-        """Each window's images or depth, `ahead[i]` frames after its start."""
-        rows = [
-            recording.read(key, [start + int(skip)])
-            for (recording, start), skip in zip(self.starts, ahead, strict=True)
-        ]
-        return torch.from_numpy(np.concatenate(rows)).to(self.future.device)
+    def rows(self, rows: np.ndarray) -> "Batch":
+        context = Context(*(part[rows] for part in (self.context.images, self.context.poses, self.context.offsets)))
+        return Batch(context, self.future[rows], [self.starts[row] for row in rows])
+
+    def waypoints(self, depth: bool) -> Tensor:
+        """(N, 4, 2 or 3): the last pose's leaves, through each wearer's own camera."""
+        groups, points = defaultdict(list), torch.empty(len(self.future), 4, 2 + depth)
+        for row, (recording, _) in enumerate(self.starts):
+            groups[recording.camera].append(row)
+        for camera, rows in groups.items():
+            start, goal, offsets = self.context.poses[rows, -1], self.future[rows, -1], self.context.offsets[rows]
+            points[rows] = project_waypoints(camera, start, goal, offsets, depth)
+        return points
 
 
 class Windows:
-    """Windows that fail the task filter are drawn `idle_weight` times as often as those that pass."""
+    """Windows that fail the task filter are drawn `idle_weight` times as often as those that pass.
 
-    def __init__(self, folders: Sequence[Path], horizon: int, idle_weight: float, device: torch.device) -> None:
+    Images are cut to `crop` and resized to `image_size`, by default the datasets' own.
+    """
+
+    def __init__(
+        self, folders: Sequence[Path], horizon: int, idle_weight: float, image_size: int | None = None, crop: float = 1
+    ) -> None:
         datasets = [Dataset(folder) for folder in folders]
         if len({(dataset.header.camera, dataset.header.image_size) for dataset in datasets}) != 1:
             raise ValueError("name at least one dataset folder; several must share their camera and image size")
-        self.camera, self.image_size = datasets[0].header.camera, datasets[0].header.image_size
-        self.horizon, self.device = horizon, device
+        self.camera, self.horizon = replace(datasets[0].header.camera, crop=crop), horizon
+        self.image_size = image_size or datasets[0].header.image_size
         self.recordings = [r for dataset in datasets for r in dataset.recordings.values() if r.length > horizon]
         if not self.recordings:
             raise ValueError(f"no recording in {', '.join(map(str, folders))} is longer than {horizon} frames")
         self._ends = np.cumsum([recording.length - horizon for recording in self.recordings])
-        worth = [worth_planning(self.camera, r.read("poses"), horizon, r.read("offsets")) for r in self.recordings]
-        self._cumulative = np.where(np.concatenate(worth), 1, idle_weight).cumsum()
+        worth = np.concatenate([self._worth(recording) for recording in self.recordings])
+        self._cumulative = np.where(worth, 1, idle_weight).cumsum()
         if self._cumulative[-1] == 0:
             raise ValueError("no window has a goal that is in view and 0.1 m away; import more varied motion")
 
-    def sample(self, count: int, context_frames: int, rng: np.random.Generator) -> Batch:
-        picks = np.searchsorted(self._cumulative, rng.random(count) * self._cumulative[-1], side="right")
+    def _worth(self, recording: Recording) -> np.ndarray:
+        poses, offsets = recording.body()
+        return worth_planning(recording.camera, poses, self.horizon, offsets)
+
+    def reframe(self, images: Tensor) -> Tensor:
+        return reframe(images, self.image_size, self.camera.crop)
+
+    def sample(self, chances: np.ndarray, context_frames: int) -> Batch:
+        """A window for each of `chances`, (N,) from 0 to 1."""
+        picks = np.searchsorted(self._cumulative, chances * self._cumulative[-1], side="right")
         starts, rows = [], []
         for pick, number in zip(picks.tolist(), np.searchsorted(self._ends, picks, side="right").tolist(), strict=True):
             recording = self.recordings[number]
             start = pick - int(self._ends[number]) + recording.length - self.horizon
-            frames = [max(frame, 0) for frame in range(start + 1 - context_frames, start + self.horizon + 1)]
+            frames = frames_before(start + self.horizon, context_frames + self.horizon)
             starts.append((recording, start))
-            images = recording.read("images", frames[:context_frames])
-            rows.append((images, recording.read("poses", frames), recording.read("offsets")))
-        images, poses, offsets = (torch.stack(column).to(self.device) for column in zip(*rows, strict=True))
+            rows.append(read_rows(recording.path, images=frames[:context_frames], poses=frames, offsets=None))
+        images, poses, offsets = (torch.stack(column) for column in zip(*rows, strict=True))
         past, future = poses.split([context_frames, self.horizon], 1)
-        return Batch(Context.from_world(images, past, offsets), relative(future, past[:, -1:]), starts)
+        return Batch(Context.from_world(self.reframe(images), past, offsets), relative(future, past[:, -1:]), starts)
+
+    def images_ahead(self, starts: Sequence[Start], ahead: Sequence[int]) -> Tensor:
+        """(N, 3, H, H): each window's frame, `ahead[i]` frames after its start."""
+        pairs = zip(starts, ahead, strict=True)
+        return self.reframe(torch.cat([recording.read("images", [start + skip]) for (recording, start), skip in pairs]))

@@ -1,20 +1,30 @@
-"""What PEVA learns from: target frames that lie random time skips ahead of a context."""
+"""What PEVA learns from: target frames that lie random time skips ahead of a context, fed as planners feed them."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..body.poses import action_between
-from ..core.noise import seeded_noise
+from ..body.poses import action_between, actions_along
+from ..core.noise import Noise, seeded_noise
+from ..core.processes import Place
+from ..core.records import Context
+from ..models.checkpoints import digest_weights
 from ..models.embeddings import grid_sinusoids
 from ..models.peva.model import Peva, PevaConfig
 from ..models.peva.network import Attention, CDiT
+from ..models.peva.vae import draw_latents
 from ..models.reprojection import Reproject, Sources
-from .windows import Batch, Windows
+from ..viz.overlay import sheet, to_picture
+from .cache import FeatureCache
+from .objective import Share, Validation
+from .perceptual import PerceptualLoss
+from .windows import Windows, frames_before
 
-_TARGETS = 3  # per window, which share the cost of its depth
+PLANNED_SKIP = 8  # frames; the skip that plans use
+_GUIDED_TARGETS = 3  # per window, which share the cost of its depth
 
 
 @torch.no_grad()
@@ -38,44 +48,93 @@ def psnr(images: Tensor, truth: Tensor) -> Tensor:
     return -10 * (images / 255 - truth / 255).square().mean((1, 2, 3)).clamp_min(1e-6).log10()
 
 
-@dataclass(frozen=True)
+class Examples(NamedTuple):
+    context: Context  # of W windows
+    windows: Tensor  # (N,) each row's window
+    actions: Tensor  # (N, 48) combined
+    skips: Tensor  # (N,) frames
+    targets: Tensor  # (N, 3, H, H) uint8
+    latents: Tensor | None  # (N, K + 1, 8, S, S) cached posteriors of the context and the target
+
+
+@dataclass
 class PevaObjective:
-    config: PevaConfig
+    start: PevaConfig | Peva
     guide: Reproject | None
     train: Windows
     val: Windows | None
+    perceptual: bool = False
+    cached: bool = True
+    _cache: FeatureCache | None = None
+
+    def __post_init__(self) -> None:
+        self.config = config = self.start.config if isinstance(self.start, Peva) else self.start
+        if self.perceptual and (config.vae or config.prediction != "sample"):
+            raise ValueError("the perceptual loss needs a model that predicts clean pixels; leave --perceptual out")
 
     def build(self) -> Peva:
+        if isinstance(self.start, Peva):
+            self.start.network.requires_grad_(True)
+            return self.start
         model = Peva(self.config)
         initialise(model.network)
         if model.guide and self.guide:
             model.guide.load_state_dict(self.guide.state_dict())
+            model.trained_on = self.guide.trained_on
         return model
 
-    def loss(self, model: Peva, size: int, rng: np.random.Generator) -> Tensor:
-        longest = self.config.max_skip
-        skips = np.where(rng.random(size) < 0.3, longest, rng.integers(1, longest + 1, size))  # plans use the longest
-        rows = np.arange(size) // _TARGETS
-        with torch.autocast(self.train.device.type, enabled=False):
-            batch = self.train.sample(int(rows[-1]) + 1, model.context_frames, rng)
-            sources = Sources(*(part[rows] for part in model.guide.sources(batch.context))) if model.guide else None
-            batch = Batch(batch.context.rows(rows), batch.future[rows], [batch.starts[row] for row in rows])
-            actions = action_between(batch.context.poses[:, -1], batch.future[np.arange(size), skips - 1])
-        denoiser, base = model.prepare(batch.context, sources, actions, torch.from_numpy(skips).to(actions))
-        return model.diffusion.training_step(
-            denoiser, model.gain * (batch.read("images", skips.tolist()) / 255 - base)
-        )[0]
+    def settings(self) -> dict[str, Any]:
+        return {"perceptual": self.perceptual}
 
-    def validate(self, model: Peva) -> dict[str, float]:
-        """PSNR at the longest skip, with fast sampling, beside what the model starts from."""
+    def prepare(self, model: Peva, place: Place) -> None:
+        self._perceptual = PerceptualLoss().to(place.device) if self.perceptual else None
+        if self.cached and (vae := model.vae):
+            self._cache = FeatureCache.fill(f"latents-{digest_weights(vae.network)}", self.train, vae.encode, place)
+
+    def draw(self, share: Share) -> Examples:
+        config, frames = self.config, self.config.network.context_size
+        if config.context_frames:  # it will predict from fewer frames than it has room for, so it sees every length
+            frames = int(share.rng.integers(1, frames + 1))
+        spread = ((config.max_skip + 1) ** share.uniform()).astype(int)  # as many short skips as long ones
+        skips = np.where(share.uniform() < 0.3, min(PLANNED_SKIP, config.max_skip), spread)
+        numbers, windows = np.unique(share.rows // (_GUIDED_TARGETS if config.guide else 1), return_inverse=True)
+        batch = self.train.sample(share.rng.random(share.size)[numbers], max(frames, config.guide.context_frames if config.guide else 0))
+        rows = batch.rows(windows)
+        actions = action_between(rows.context.poses[:, -1], rows.future[np.arange(len(skips)), skips - 1])
+        latents = None
+        if self._cache:
+            past = self._cache.read([(recording, frames_before(start, frames)) for recording, start in rows.starts])
+            ahead = [(recording, [start + skip]) for (recording, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
+            latents = torch.cat([past, self._cache.read(ahead)], 1)
+        targets = self.train.images_ahead(rows.starts, skips.tolist())
+        return Examples(batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents)
+
+    def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
+        shared, rows, actions, skips, targets, encoded = examples
+        context = Context(shared.images[rows], shared.poses[rows], shared.offsets[rows])
+        if encoded is None:
+            past = context.images[:, -self.config.network.context_size :]
+            encoded = model.encode(torch.cat([past, targets[:, None]], 1))
+        with torch.autocast(actions.device.type, enabled=False):
+            sources = Sources(*(part[rows] for part in model.guide.sources(shared))) if model.guide else None
+            view = model.look(sources, context, actions)
+        denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
+        if self.config.vae:
+            return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
+        wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view))
+        loss, clean = model.diffusion.training_step(denoiser, wanted, noise)
+        return self._perceptual(model.to_pixels(clean, view), targets / 255) if self._perceptual else loss
+
+    def validate(self, model: Peva) -> Validation | None:
+        """PSNR at the planned skip, with fast sampling, beside what the model starts from."""
         if self.val is None:
-            return {}
-        size, longest = 128, self.config.max_skip
-        batch = self.val.sample(size, model.context_frames, np.random.default_rng(0))
-        actions = action_between(torch.cat([batch.context.poses[:, -1:], batch.future[:, :-1]], 1), batch.future)
-        frames = {"copy": batch.context.images}
+            return None
+        size, device = 4 if self.config.vae else 128, model.network.pos_embed.device
+        batch = self.val.sample(np.random.default_rng(0).random(size), model.context_frames)
+        actions = actions_along(torch.cat([batch.context.poses[:, -1:], batch.future], 1)).to(device)
+        truth, frames = self.val.images_ahead(batch.starts, [self.val.horizon] * size), {"copy": batch.context.images[:, -1]}
         for name, predictor in (("guide", model.guide), ("model", model)):
             if predictor:
-                frames[name] = predictor.predict(batch.context, actions, seeded_noise(0, size), "fast")
-        truth = batch.read("images", [longest] * size)
-        return {f"PSNR {name}": psnr(images[:, -1], truth).mean().item() for name, images in frames.items()}
+                frames[name] = predictor.predict(batch.context.to(device), actions, seeded_noise(0, size), "fast")[:, -1].cpu()
+        strip = sheet([[(name, to_picture(one)) for one in part[:6]] for name, part in (frames | {"true": truth}).items()])
+        return Validation({f"PSNR {name}": psnr(images, truth).mean().item() for name, images in frames.items()}, strip)

@@ -1,21 +1,21 @@
 """One video frame: the waypoints, the view, the goal image, and the body against the goal pose."""
 
 import math
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from torch import Tensor
 
 from ..body.kinematics import joint_positions, mje
 from ..body.poses import euler_to_matrix
 from ..body.skeleton import HEAD, LEAVES, PARENTS
-from ..body.waypoints import COLOURS, draw_waypoints
+from ..body.waypoints import COLOURS
+from .overlay import ORANGE, WHITE, font, to_picture, with_waypoints
 
 TILE, _GAP, _CAPTION = 288, 8, 32
-_PAPER, _STAGE, _GRID, _INK, _GOAL = (22, 24, 28), (36, 39, 46), (60, 64, 74), (236, 238, 242), (255, 158, 66)
+_PAPER, _STAGE, _GRID = (22, 24, 28), (36, 39, 46), (60, 64, 74)
 _SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
 
 
@@ -31,42 +31,28 @@ class Shot(NamedTuple):
     goal_pose: Tensor | None  # (48,)
     offsets: Tensor  # (15, 3)
     goal_label: str
-
-
-@cache
-def _font() -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
-    return ImageFont.load_default(16)
-
-
-def _tile(image: Tensor, size: int = TILE) -> Image.Image:
-    return Image.fromarray(image.permute(1, 2, 0).numpy()).resize((size, size), Image.Resampling.BICUBIC)
-
-
-def enlarge(image: Tensor, size: int) -> Tensor:
-    """uint8 (3, H, W) -> (3, size, size)."""
-    return torch.from_numpy(np.array(_tile(image, size))).permute(2, 0, 1)
+    crop: float  # the camera's
 
 
 def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> list[np.ndarray]:
     """RGB pictures (328, 1192, 3) of the shot's frames from `first` on. `imagined` (T, 3, H, W) adds a tile."""
-    opening, goal = _tile(shot.opening), _tile(shot.goal_image)
+    opening, goal = to_picture(shot.opening, TILE), to_picture(shot.goal_image, TILE)
     if shot.waypoints is not None:
-        dotted = draw_waypoints(enlarge(shot.opening, TILE)[None], shot.waypoints[None], 7)
-        opening = _tile(dotted[0])
+        opening = with_waypoints(opening, shot.waypoints, 7, shot.crop)
     panels = []
     for number, pose in list(enumerate(shot.poses))[first:]:
         error = "" if shot.goal_pose is None else f", goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m"
         tiles = {
             "Start" if shot.waypoints is None else "Start and waypoints": opening,
-            **({} if imagined is None else {"Imagined": _tile(imagined[number])}),
-            "View": _tile(shot.frames[number]),
+            **({} if imagined is None else {"Imagined": to_picture(imagined[number], TILE)}),
+            "View": to_picture(shot.frames[number], TILE),
             f"Goal {shot.goal_label}": goal,
             f"Body{error}": _draw_bodies(shot, pose),
         }
         panel = Image.new("RGB", (len(tiles) * (TILE + _GAP) + _GAP, _CAPTION + TILE + _GAP), _PAPER)
         for column, (caption, tile) in enumerate(tiles.items()):
             panel.paste(tile, (left := _GAP + column * (TILE + _GAP), _CAPTION))
-            ImageDraw.Draw(panel).text((left + 2, 7), caption, _INK, _font())
+            ImageDraw.Draw(panel).text((left + 2, 7), caption, WHITE, font(16))
         panels.append(np.array(panel))
     return panels
 
@@ -91,7 +77,7 @@ def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
     for step in np.arange(-6, 6.1, 0.5).tolist():
         for ends in ([(x + step, y - 6), (x + step, y + 6)], [(x - 6, y + step), (x + 6, y + step)]):
             draw.line(pixels(torch.tensor([(*end, floor) for end in ends])), _GRID, 2)
-    for joints, colour in ((goal, _GOAL), (now, _INK)):
+    for joints, colour in ((goal, ORANGE), (now, WHITE)):
         points, (foot,) = pixels(joints), pixels(torch.tensor([[*joints[0, :2].tolist(), floor]]))
         draw.line([points[0], foot], colour, 2)
         draw.ellipse((foot[0] - 18, foot[1] - 8, foot[0] + 18, foot[1] + 8), outline=colour, width=3)

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import layer_norm, linear, pad, scaled_dot_product_attention, silu
 
 from ...body.skeleton import POSE_DIM
+from ...core.errors import check_count
 from ..embeddings import sinusoids
 
 KeysValues = tuple[Tensor, Tensor]
@@ -34,8 +35,9 @@ class NetworkConfig:
     action_size: int = POSE_DIM
 
     def __post_init__(self) -> None:
-        if min(self.depth, self.heads, self.patch_size, self.context_size) < 1:
-            raise ValueError("depth, heads, patch_size and context_size must be at least 1")
+        limits = {"depth": 256, "width": 16_384, "heads": 256, "input_size": 2048, "patch_size": 64, "context_size": 64}
+        for name, most in limits.items():
+            check_count(name, getattr(self, name), 1, most)
         if self.width % self.heads or self.input_size % self.patch_size:
             raise ValueError("heads must divide width, and patch_size must divide input_size")
 
@@ -59,27 +61,31 @@ class _ScalarEmbedder(nn.Module):
         self.mlp = nn.Sequential(nn.Linear(256, width), nn.SiLU(), nn.Linear(width, width))
 
     def forward(self, values: Tensor) -> Tensor:
-        return self.mlp(sinusoids(values, 256).roll(128, -1))  # cosines first
+        return self.mlp(sinusoids(values.float(), 256).roll(128, -1))  # cosines first
 
 
 class Attention(nn.Module):
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.width, self.heads = width, heads
+        self.width, self.heads, self.head_size = width, heads, width // heads
         self.packed_proj = nn.Linear(width, 3 * width)
         self.out_proj = nn.Linear(width, width)
 
     def project(self, tokens: Tensor, first: int, count: int) -> tuple[Tensor, ...]:
-        """(B, L, D) -> `count` of (queries, keys, values), from number `first` on, each (B, heads, L, D / heads)."""
+        """(B, L, D) -> `count` of (queries, keys, values), from number `first` on, each (B, heads, L, d).
+
+        Fused kernels need d to be a multiple of 8, so a head size such as XXL's 85 is padded with zeros.
+        """
         rows = slice(first * self.width, (first + count) * self.width)
         packed = linear(tokens, self.packed_proj.weight[rows], self.packed_proj.bias[rows])
-        return packed.unflatten(-1, (count, self.heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+        packed, spare = packed.unflatten(-1, (count, self.heads, -1)), -self.head_size % 8
+        return (pad(packed, (0, spare)) if spare else packed).permute(2, 0, 3, 1, 4).unbind()
 
-    @staticmethod
-    def mix(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    def mix(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """-> (B, L, D), before `out_proj`. Keys and values with B = 1 serve the whole batch."""
         keys, values = (part.expand(len(queries), -1, -1, -1) for part in (keys, values))
-        return scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+        mixed = scaled_dot_product_attention(queries, keys, values, scale=self.head_size**-0.5)
+        return mixed[..., : self.head_size].transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):

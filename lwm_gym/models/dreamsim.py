@@ -1,0 +1,35 @@
+"""The paper's cost, through the `dreamsim` package."""
+
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from ..core.errors import needs_extra
+from ..core.images import resize
+
+
+class DreamSimCost(nn.Module):
+    """One minus the cosine between embeddings of DreamSim's default ensemble."""
+
+    bytes_per_row = 20_000_000
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        with needs_extra("dreamsim"):
+            from dreamsim import dreamsim
+
+        cache = Path(torch.hub.get_dir(), "dreamsim")  # its own default is the working folder
+        cache.mkdir(parents=True, exist_ok=True)
+        hub = torch.hub.get_dir()
+        try:
+            with torch.random.fork_rng(devices=[]):
+                self.model = dreamsim(pretrained=True, device=str(device), cache_dir=str(cache))[0]
+        except OSError as error:
+            raise OSError(f"cannot fetch DreamSim into {cache} ({error}); go online once, or use another cost") from error
+        finally:
+            torch.hub.set_dir(hub)  # which it moves for the whole process
+
+    def forward(self, images: Tensor, goal: Tensor) -> Tensor:
+        embeddings = self.model.embed(resize(torch.cat([images, goal[None]]), 224, "bicubic") / 255)
+        return 1 - torch.cosine_similarity(embeddings[:-1], embeddings[-1:])

@@ -1,0 +1,1 @@
+"""Loads the checkpoints that the authors' code writes."""
