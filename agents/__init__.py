@@ -4,8 +4,10 @@ from .base import Agent
 from .baselines import MeanMotionAgent, PriorMeanAgent, RandomAgent, UnconditionedAgent
 from .cem import CEMAgent
 from .cmaes import CMAAgent
+from .goal_image import GoalImageAgent
 from .icem import ICEMAgent
 from .mppi import MPPIAgent
+from .nearest import NearestAgent
 from .paper import PaperCEMAgent
 from .planner import SearchAgent
 from .refine import RefineAgent
@@ -15,9 +17,11 @@ __all__ = [
     "Agent",
     "CEMAgent",
     "CMAAgent",
+    "GoalImageAgent",
     "ICEMAgent",
     "MPPIAgent",
     "MeanMotionAgent",
+    "NearestAgent",
     "PaperCEMAgent",
     "PriorMeanAgent",
     "RandomAgent",

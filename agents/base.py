@@ -1,7 +1,7 @@
 """What every agent shares: seeding, following a plan to its end, and SB3's interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -12,6 +12,7 @@ from lwm_gym.envs.actions import check_actions
 from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
 from lwm_gym.envs.unwrapping import unwrap
+from lwm_gym.evaluation.episodes import Iterate
 
 
 class _Remainder(NamedTuple):
@@ -31,6 +32,10 @@ class Agent(ABC):
 
     oracle = False
     """Whether it plans with the hidden room."""
+    trained_on: frozenset[str] = frozenset()
+    """The recordings that its own models or examples come from, which an evaluation must avoid."""
+    iterates: Sequence[Iterate] = ()
+    """What its last search would have returned after each iteration."""
     unused_plan: np.ndarray | None = None
     """While replanning, the actions (steps, A) that were left, to start warm from."""
 

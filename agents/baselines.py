@@ -5,7 +5,8 @@ from typing import Any, ClassVar
 import gymnasium as gym
 import numpy as np
 
-from lwm_gym import imagine, joint_action, waypoint_action
+from lwm_gym import imagine, joint_action
+from lwm_gym.body.waypoints import MASKED
 from lwm_gym.envs.observations import Observation
 
 from .base import Agent
@@ -32,8 +33,8 @@ class UnconditionedAgent(Agent):
         self._imagined = imagine(env, self._motions, action_mode="waypoint")
 
     def waypoints(self) -> np.ndarray:
-        """(8,), the same in every situation."""
-        return waypoint_action()
+        """(A,), the same in every situation."""
+        return np.full(len(self._imagined.prior.mean), MASKED)
 
     def plan(self, observation: Observation) -> np.ndarray:
         if self.action_mode == "waypoint":

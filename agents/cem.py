@@ -1,5 +1,6 @@
 """The cross-entropy method."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -11,17 +12,31 @@ from lwm_gym.core.prior import Prior
 from .planner import SearchAgent
 
 
+@dataclass(frozen=True)
+class _Belief(Prior):
+    seed_cost: float = 0.0
+    noise: float = 0.0  # the largest change seen in a plan's cost, when it was scored again
+
+
 class CEMAgent(SearchAgent):
-    """Refits the belief to the `elites` best, weighted by rank. By default an eighth; for joints, a quarter."""
+    """Refits the belief to the `elites` best, weighted by rank.
+
+    By default they are an eighth, or for joints a quarter, and any more that noise in the cost leaves level with those.
+    """
 
     def __init__(
         self, env: gym.Env[Any, Any], seed: int | None = None, *, elites: int | None = None, **search: Any
     ) -> None:
         super().__init__(env, seed, **search)
         usual = max(1, self.samples // (4 if self.search_mode == "joint" else 8))
-        self.elites = usual if elites is None else elites
+        self.elites, self._widens = usual if elites is None else elites, elites is None
         check_count("elites", self.elites, 1, self.samples)
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
-        elites = candidates[: self.elites]
-        return belief.refit(elites, np.log((len(elites) + 0.5) / np.arange(1, len(elites) + 1)))
+        count, noise = min(self.elites, len(costs)), 0.0
+        if self._widens and isinstance(belief, _Belief):
+            again = costs[(candidates == belief.seeds).reshape(len(costs), -1).all(1)]
+            noise = max(belief.noise, *np.abs(again - belief.seed_cost), 0)
+            count = int(np.clip((costs < costs[count - 1] + noise).sum(), count, max(count, len(costs) // 2)))
+        fitted = belief.refit(candidates[:count], np.log((count + 0.5) / np.arange(1, count + 1)))
+        return _Belief(**vars(fitted), seed_cost=costs[0], noise=noise)

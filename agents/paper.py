@@ -7,6 +7,7 @@ import numpy as np
 
 from lwm_gym import joint_action
 from lwm_gym.core.prior import Prior
+from lwm_gym.models.policy.model import PAPER_SPREAD
 
 from .planner import SearchAgent
 
@@ -22,7 +23,7 @@ class PaperCEMAgent(SearchAgent):
 
     def begin(self, prior: Prior) -> Prior:
         ones = np.ones_like(prior.mean)
-        return Prior(0 * ones, 0.3 * ones if self.search_mode == "waypoint" else joint_action(0.05 * ones))
+        return Prior(0 * ones, PAPER_SPREAD * ones if self.search_mode == "waypoint" else joint_action(0.05 * ones))
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
         elites = candidates[: 4 if self.search_mode == "waypoint" else 2]

@@ -1,8 +1,9 @@
 """Connects the search loop to an env, through `imagine` alone."""
 
-import math
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,16 @@ import gymnasium as gym
 import numpy as np
 
 from lwm_gym import imagine, joint_action
-from lwm_gym.core.errors import check_count
+from lwm_gym.body.waypoints import MASKED, NAMES
+from lwm_gym.core.errors import check_choice, check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.protocols import Fidelity, WorldModel
 from lwm_gym.envs.imagined import MAX_CANDIDATES, ImaginedEnv
 from lwm_gym.envs.observations import Observation
+from lwm_gym.evaluation.episodes import Iterate
 
 from .base import Agent
-from .search import Iteration, search
+from .search import Iteration, leaders, search
 
 
 class SearchAgent(Agent):
@@ -29,7 +32,9 @@ class SearchAgent(Agent):
         repeats: Rollouts per candidate, whose costs are averaged, for models that are noisy.
         replan_every: Env steps before planning again, warm-started from the rest of the plan. By default, never.
         world_model: The model to plan in, if not the env's.
-        fidelity: How carefully that model predicts.
+        fidelity: How carefully that model predicts. By default "fast", unless the model asks for another.
+        common_noise: Whether an iteration's candidates share their random numbers.
+        waypoints: The only ones to search, as in "pelvis+head". The others stay masked.
         search_mode: The action mode to search in, if not the env's. "waypoint" can drive a joint-mode env, which
             then executes exactly the joint actions of the best candidate.
     """
@@ -44,15 +49,22 @@ class SearchAgent(Agent):
         repeats: int = 1,
         replan_every: int | None = None,
         world_model: str | Path | WorldModel | None = None,
-        fidelity: Fidelity = "fast",
+        fidelity: Fidelity | None = None,
         search_mode: str | None = None,
+        common_noise: bool = False,
+        waypoints: str | Sequence[str] | None = None,
     ) -> None:
         super().__init__(env, seed, replan_every=replan_every)
         check_count("samples", samples, 1, MAX_CANDIDATES)
         check_count("iterations", iterations, 1, 1000)
         check_count("repeats", repeats, 1, 1000)
         self.samples, self.iterations, self.repeats = samples, iterations, repeats
-        self._imagined = imagine(env, samples, action_mode=search_mode, world_model=world_model, fidelity=fidelity)
+        self._look_ahead = partial(
+            imagine, env, 1, world_model=world_model, fidelity=fidelity, common_noise=common_noise
+        )
+        self._imagined = self._look_ahead(action_mode=search_mode)
+        self._unused = _left_out(waypoints, self._imagined)
+        self.trained_on = getattr(self._imagined.dynamics.world_model, "trained_on", frozenset())
         self.search_mode, self.oracle = self._imagined.action_mode, self._imagined.oracle
         if (self.search_mode, self.action_mode) == ("joint", "waypoint"):
             raise ValueError("a waypoint-mode env cannot execute joint actions; make it with action_mode='joint'")
@@ -73,34 +85,29 @@ class SearchAgent(Agent):
     def search_plan(self, observation: Observation, iterations: int) -> np.ndarray:
         """Env actions (steps, A) from a search of so many `iterations`."""
         imagined, frames = self._imagined, int(observation["frames_left"][0])
-        steps, lifted = math.ceil(frames / imagined.frames_per_step), self.search_mode != self.action_mode
+        lifted = self.search_mode != self.action_mode
         if lifted and frames % imagined.frames_per_step:
             raise ValueError(
                 f"a waypoint action lasts {imagined.frames_per_step} frames, but {frames} are left; "
                 "make goal_deadline and replan_every multiples of that"
             )
-        belief, motions = self.begin(imagined.prior.repeat(steps)), []
+        belief, motions = self.begin(imagined.plan_prior(observation)), []
         if self.unused_plan is not None and not lifted:
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
-        if self.search_mode == "joint":
-            imagined = self.imagine_sequences(frames)
 
         def score(candidates: np.ndarray) -> np.ndarray:
-            costs, motion = self.roll_out(imagined, observation, candidates)
+            costs, motion = self.roll_out(imagined, observation, np.where(self._unused, MASKED, candidates))
             motions.extend([motion] * lifted)
             return costs
 
         self.trace = search(score, self.update, belief, self.samples, iterations, self.rng)
-        if lifted:
-            return joint_action(np.concatenate(motions)[np.argmin([iteration.costs for iteration in self.trace])])
-        return self.trace[-1].belief.mean
-
-    def imagine_sequences(self, frames: int) -> ImaginedEnv:
-        """A look-ahead whose one step is `frames` joint actions, so that only the last frame is predicted."""
-        model, fidelity = self._imagined.dynamics.world_model, self._imagined.dynamics.fidelity
-        return imagine(
-            self.env, self.samples, action_mode="joint", world_model=model, fidelity=fidelity, frames_per_step=frames
-        )
+        self.iterates = [
+            Iterate(joint_action(motions[number][row]) if lifted else np.where(self._unused, MASKED, mean), cost)
+            for (number, row, cost), mean in zip(
+                leaders(self.trace), (it.belief.mean for it in self.trace), strict=True
+            )
+        ]
+        return self.iterates[-1].plan
 
     def roll_out(
         self, imagined: ImaginedEnv, observation: Observation, candidates: np.ndarray
@@ -110,3 +117,16 @@ class SearchAgent(Agent):
         costs, motions = zip(*(imagined.roll_out(observation, candidates, seed) for seed in seeds), strict=True)
         self.model_calls += len(candidates) * self.repeats
         return np.mean(costs, 0), motions[-1]
+
+
+def _left_out(waypoints: str | Sequence[str] | None, imagined: ImaginedEnv) -> np.ndarray:
+    """(A,) bool: the action's values that belong to other waypoints than these."""
+    size = len(imagined.prior.mean)
+    if waypoints is None:
+        return np.zeros(size, bool)
+    names = waypoints.split("+") if isinstance(waypoints, str) else list(waypoints)
+    for name in names:
+        check_choice("waypoint", name, NAMES)
+    if imagined.action_mode != "waypoint" or size not in (8, 12):
+        raise ValueError("`waypoints` needs a search over a policy's four waypoints; leave it out")
+    return np.repeat([name not in names for name in NAMES], size // 4)

@@ -6,19 +6,21 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from lwm_gym import imagine, joint_action, waypoint_action
+from lwm_gym import imagine, joint_action
 from lwm_gym.body.kinematics import mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import POSE_DIM
+from lwm_gym.body.waypoints import MASKED
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.envs.actions import JOINT_UNITS
 from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.observations import Observation
+from lwm_gym.evaluation.episodes import Iterate
 
 from .cem import CEMAgent
 from .correction import SPREAD, STANDING_STILL, correct
-from .search import search
+from .search import leaders, search
 
 
 def _pose(observation: Observation) -> torch.Tensor:
@@ -50,6 +52,7 @@ class RefineAgent(CEMAgent):
         if not 0 <= caution < np.inf:
             raise ValueError(f"caution must be 0 or more, got {caution!r}")
         self.caution, self._habit = caution, imagine(env, 1, action_mode="waypoint")
+        self._joints = self._look_ahead(action_mode="joint")
 
     def roll_out(
         self, imagined: ImaginedEnv, observation: Observation, candidates: np.ndarray
@@ -62,21 +65,25 @@ class RefineAgent(CEMAgent):
 
     def plan(self, observation: Observation) -> np.ndarray:
         self.rewind(self._habit, observation)
-        pose, habit = _pose(observation), torch.from_numpy(self._habit.lift(waypoint_action()[None])[0])
+        pose, habit = (
+            _pose(observation),
+            torch.from_numpy(self._habit.lift(np.full((1, len(self._habit.prior.mean)), MASKED))[0]),
+        )
         self._usual_ends = torch.stack([pose, integrate(pose, habit)[-1]])
         if self.action_mode == "waypoint" or self.refinements == 0:
             return super().plan(observation)
         plan = torch.from_numpy(self.search_plan(observation, self.iterations - self.refinements) * JOINT_UNITS).float()
-        imagined = self.imagine_sequences(len(plan))
 
         def motions(corrections: np.ndarray) -> np.ndarray:
             return joint_action(correct(pose, plan, torch.from_numpy(corrections).float()))
 
         def score(corrections: np.ndarray) -> np.ndarray:
-            return self.roll_out(imagined, observation, motions(corrections))[0]
+            return self.roll_out(self._joints, observation, motions(corrections))[0]
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
         trace = search(score, self.update, belief, self.samples, self.refinements, self.rng)
         self.trace += trace
-        best = np.argmin([iteration.costs for iteration in trace])
-        return motions(np.concatenate([iteration.candidates for iteration in trace])[best, None])[0]
+        best = leaders(trace)
+        plans = motions(np.stack([trace[number].candidates[row] for number, row, _ in best]))
+        self.iterates = [*self.iterates, *(Iterate(plan, cost) for plan, (*_, cost) in zip(plans, best, strict=True))]
+        return plans[-1]

@@ -1,6 +1,7 @@
 """The search loop that all planners share. It knows nothing of envs, so it can minimise any function."""
 
 from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -40,3 +41,9 @@ def search(
         belief = update(belief, candidates[order], costs[order])
         trace.append(Iteration(candidates, costs, belief))
     return trace
+
+
+def leaders(trace: list[Iteration]) -> list[tuple[int, int, float]]:
+    """After each iteration, the cheapest candidate so far: its iteration, its row and its cost."""
+    winners = [(number, int(it.costs.argmin()), float(it.costs.min())) for number, it in enumerate(trace)]
+    return list(accumulate(winners, lambda best, new: new if new[2] < best[2] else best))

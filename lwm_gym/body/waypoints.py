@@ -26,7 +26,9 @@ def project_waypoints(
     points = camera.to_camera(joint_positions(goal, offsets)[..., LEAVES, :], pose, offsets)
     if not depth:
         return to_waypoints(camera, points)
-    return torch.cat([to_waypoints(camera, points), (points.norm(dim=-1, keepdim=True).log() / _DEPTH_RANGE).clamp(-1, 1)], -1)
+    return torch.cat(
+        [to_waypoints(camera, points), (points.norm(dim=-1, keepdim=True).log() / _DEPTH_RANGE).clamp(-1, 1)], -1
+    )
 
 
 def waypoint_distances(waypoints: Tensor) -> Tensor:

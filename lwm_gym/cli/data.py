@@ -1,13 +1,33 @@
-"""`lwm data`: make dataset folders."""
+"""`lwm data`: make, divide and look at dataset folders."""
 
+import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Annotated
 
-from ..core.errors import check_count
+import numpy as np
+import tyro
+
+from ..body.camera import ARIA
+from ..body.skeleton import FPS
+from ..body.waypoints import project_waypoints
+from ..core.errors import check_choice, check_count
+from ..core.storage import replacing
 from ..data.benchmark import HOMES, Homes, Manifest, Split, build_benchmark
-from ..data.bvh import UpAxis
 from ..data.dataset import Dataset, Header
-from ..data.replay import import_bvh, record_actor
+from ..data.mocap.files import SUFFIXES
+from ..data.mocap.retarget import Hints
+from ..data.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
+from ..data.replay import import_motion, record_actor
+from ..data.splits import Grouping, split_dataset
+from ..data.tasks import worth_planning
+from ..viz.overlay import ORANGE, WHITE, overlay, sheet
 from .console import messages, progress_bar, results
+from .parallel import run_jobs
+
+_HINTS = Hints()
+_FILES_PER_WORKER = 16  # fewer motion files than this take less time than a worker takes to start
 
 
 def _summarise(dataset: Dataset) -> None:
@@ -15,52 +35,84 @@ def _summarise(dataset: Dataset) -> None:
     results.print(f"{dataset.folder}: {len(dataset.recordings)} recordings, {frames} frames", soft_wrap=True)
 
 
-def import_motion(
+def _find(source: Path) -> list[Path]:
+    """Motion files and Nymeria's sequence folders, at any depth."""
+    if source.is_file() or is_sequence(source):
+        return [source]
+    found = []
+    for path in sorted(source.glob("[!.]*")):
+        if path.is_dir() and not source.resolve().is_relative_to(path.resolve()):  # a link may lead back up
+            found += _find(path)
+        elif path.suffix.lower() in SUFFIXES:
+            found.append(path)
+    return found
+
+
+def _run(dataset: Dataset, jobs: dict[str, Callable[[], str]], workers: int) -> None:
+    check_count("workers", workers, 0, 1024)
+    failed = 0
+    with progress_bar() as progress:
+        for outcome in progress.track(run_jobs(jobs, workers), len(jobs), description="Importing"):
+            failed += isinstance(outcome, ValueError)
+            if outcome:
+                messages.print(outcome)
+    _summarise(Dataset(dataset.folder))
+    if failed:
+        raise ValueError(f"{failed} of {len(jobs)} sources could not be imported; the others are in {dataset.folder}")
+
+
+def import_sources(
     sources: list[Path],
     /,
     out: Path,
+    image_size: int | None = None,
+    workers: int | None = None,
+    metadata: Path | None = None,
     subject: str | None = None,
     homes: Homes = "training",
     replays: int = 1,
-    image_size: int = 64,
-    up: UpAxis = "auto",
     seed: int = 0,
+    hints: Annotated[Hints, tyro.conf.arg(name="")] = _HINTS,
 ) -> None:
-    """Retarget BVH files and replay them in simulated homes.
+    """Import Nymeria, raw or processed; or retarget BVH and MVNX files and replay them in simulated homes.
 
     Args:
-        sources: BVH files, or folders to search for them.
+        sources: Motion files, sequence folders, or folders to search for either.
         out: The dataset folder. An existing dataset is added to.
-        subject: Who is moving. By default, the name of each file's folder.
+        image_size: Pixels across a frame. By default 224 for Nymeria, and 64 for motion files.
+        workers: Processes. By default up to one a core, and at most 16.
+        metadata: Nymeria's dataset_metadata.json, which has the locations. By default, the one in or beside a source.
+        subject: Who is moving in motion files. By default, the name of each file's folder.
         homes: The homes that the bundled models trained in, or ones that they never saw.
-        replays: Replays per file. Those after the first vary in phase, speed, side and head tilt.
-        image_size: Pixels across a frame.
-        up: The files' vertical axis.
+        replays: Replays per motion file. Those after the first vary in phase, speed, side and head tilt.
         seed: Chooses the homes and placements.
     """
     check_count("replays", replays, 1, 1000)
-    files = []
-    for source in (source.expanduser() for source in sources):
-        found = [source] if source.is_file() else sorted(source.rglob("[!.]*.[bB][vV][hH]"))
-        if not found:
-            raise FileNotFoundError(f"{source} is not a file, or a folder with .bvh files in it")
-        files += found
-    if not files:
-        raise ValueError("name at least one BVH file or folder to import")
-    dataset, failed = Dataset.create(out, Header(image_size)), 0
-    with progress_bar() as progress:
-        for file in progress.track(files, description="Importing"):
-            try:
-                kept = import_bvh(dataset, file, subject or file.resolve().parent.name, HOMES[homes], replays, seed, up)
-            except ValueError as error:
-                failed += 1
-                messages.print(error)
-                continue
-            if kept < 1:
-                messages.print(f"{file}: left out {1 - kept:.0%} of the frames, which fit in no home")
-    _summarise(dataset)
-    if failed:
-        raise ValueError(f"{failed} of {len(files)} files could not be imported; the others are in {out}")
+    paths, sources = [], [source.expanduser() for source in sources]
+    for source in sources:
+        if not (found := _find(source)):
+            raise FileNotFoundError(
+                f"{source} is not a motion file, or a folder with such files or Nymeria's sequences"
+            )
+        paths += found
+    if len(kinds := {path.is_dir() for path in paths}) != 1:
+        raise ValueError("name either motion files or Nymeria's sequences; their cameras differ, so they cannot mix")
+    jobs: dict[str, Callable[[], str]] = {}
+    if kinds == {True}:
+        beside = (
+            file for source in sources for file in (source / METADATA, source.parent / METADATA) if file.is_file()
+        )
+        table = metadata or next(beside, None)
+        attributes = read_attributes(table.expanduser()) if table else {}
+        dataset, useful = Dataset.create(out, Header(image_size or 224, ARIA)), len(paths)
+        for path in {path.resolve().name: path for path in paths}.values():  # one sequence may be there in both layouts
+            jobs[str(path)] = partial(import_sequence, dataset, path, attributes.get(path.resolve().name))
+    else:
+        dataset, useful = Dataset.create(out, Header(image_size or 64)), len(paths) * replays // _FILES_PER_WORKER
+        for path in paths:
+            who = subject or path.resolve().parent.name
+            jobs[str(path)] = partial(import_motion, dataset, path, who, HOMES[homes], replays, seed, hints)
+    _run(dataset, jobs, min(useful, os.cpu_count() or 1, 16) if workers is None else workers)
 
 
 def generate(
@@ -74,10 +126,11 @@ def generate(
         frames: Frames per recording, at 4 a second.
         homes: The homes that the bundled models trained in, or ones that they never saw.
         image_size: Pixels across a frame.
-        seed: Chooses the motion.
+        seed: Chooses the motion. The bundled models trained on seed 0.
     """
     check_count("recordings", recordings, 1, 10**6)
     check_count("frames", frames, 9, 10_000)
+    check_count("seed", seed, 0, 2**32)
     dataset = Dataset.create(out, Header(image_size))
     with progress_bar() as progress:
         for number in progress.track(range(recordings), description="Recording"):
@@ -100,4 +153,59 @@ def benchmark(
     _summarise(build_benchmark(Manifest.load(split), mocap.expanduser(), homes, out, image_size))
 
 
-COMMANDS = {"import": import_motion, "generate": generate, "benchmark": benchmark}
+def split(
+    data: Path,
+    /,
+    out: Path,
+    by: Grouping = "recording",
+    test: tuple[str, ...] = (),
+    val_share: float = 0.1,
+    test_share: float = 0.1,
+) -> None:
+    """Divide a dataset into the folders train, val and test.
+
+    Args:
+        data: The dataset folder, which is left as it is.
+        out: Where to put the three. It must be on the same disk.
+        by: What must not be on two sides.
+        test: The sequences, subjects or locations to test on. For locations, by default Loc_06, Loc_19 and Loc_34.
+        val_share: The share of them for val.
+        test_share: The share for test, unless they are named.
+    """
+    for part in split_dataset(Dataset(data), out.expanduser(), by, test, val_share, test_share):
+        _summarise(part)
+
+
+def show(data: Path, /, out: Path, recording: str | None = None, rows: int = 4, seed: int = 0) -> None:
+    """Draw the wearer's skeleton in white, and in orange with its waypoints the pose 2 s on, over some frames.
+
+    Args:
+        data: The dataset folder.
+        out: The picture, such as frames.png.
+        recording: Its name. By default, each row shows a random one.
+        rows: Rows of six frames.
+        seed: Chooses the recordings and frames.
+    """
+    check_count("rows", rows, 1, 100)
+    recordings, rng, ahead, tiles = Dataset(data).recordings, np.random.default_rng(seed), 2 * FPS, []
+    names = [name for name, one in recordings.items() if one.length > ahead]
+    if not names:
+        raise ValueError(f"{data} has no recording of more than 2 s")
+    check_choice("recording", recording or names[0], names)
+    for name in [recording] * rows if recording else rng.choice(names, rows, replace=rows > len(names)).tolist():
+        one = recordings[name]
+        (poses, offsets), camera = one.body(), one.camera
+        chances = worth_planning(camera, poses, ahead, offsets) + 1e-6  # mostly frames whose goal is in view
+        frames = np.sort(rng.choice(len(chances), min(6, len(chances)), replace=False, p=chances / chances.sum()))
+        tiles.append([])
+        for frame in frames.tolist():
+            now, later = poses[frame], poses[frame + ahead]
+            waypoints, bodies = project_waypoints(camera, now, later, offsets), [(now, WHITE), (later, ORANGE)]
+            picture = overlay(one.read("images", [frame])[0], camera, now, offsets, bodies, waypoints)
+            tiles[-1].append((f"{name[:18]} at {frame / FPS:g} s", picture))
+    with replacing(out.expanduser()) as scratch:
+        sheet(tiles).save(scratch)
+    results.print(out, soft_wrap=True)
+
+
+COMMANDS = {"import": import_sources, "generate": generate, "benchmark": benchmark, "split": split, "show": show}

@@ -13,9 +13,11 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
     "play": ("play:play", "click waypoints on a local web page"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
-    "data": ("data:COMMANDS", "import motion capture, record the actor, or build the benchmark"),
+    "report": ("evaluate:report", "write an evaluation's tables and page again"),
+    "reproduce": ("reproduce:reproduce", "run the paper's experiments"),
+    "data": ("data:COMMANDS", "import Nymeria or motion capture, and make, split or look at datasets"),
     "train": ("train:train", "train a policy or a world model"),
-    "bench": ("bench:bench", "time the fast PEVA path against the reference's"),
+    "bench": ("bench:bench", "time our fast paths against the paper's recipe, and every interface"),
 }
 
 

@@ -3,7 +3,7 @@
 import argparse
 from dataclasses import KW_ONLY, dataclass, fields, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import tyro
 
@@ -20,13 +20,11 @@ from ..models.reprojection import Reproject, ReprojectConfig
 from ..training.depth import DepthObjective
 from ..training.loop import fit
 from ..training.objective import Objective
-from ..training.policy import PolicyObjective
-from ..training.schedule import Schedule
+from ..training.policy import PAPER_SCHEDULE, PolicyObjective
+from ..training.schedule import Preset, Schedule
 from ..training.windows import Windows
 from ..training.world_model import PLANNED_SKIP, PevaObjective
 from .console import progress_bar, results
-
-Preset = Literal["mini", "paper"]
 
 
 @dataclass(frozen=True)
@@ -144,8 +142,12 @@ class WorldModelJob(Job):
             return PevaObjective(start, None, *windows, self.perceptual, self.cache)
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
         guide = WORLD_MODELS.read(self.guide) if self.guide else None
-        if guide and not (isinstance(guide, Reproject) and (guide.camera, guide.image_size) == (train.camera, train.image_size)):
-            raise ValueError(f"{self.guide} is no depth model for this camera and image size; train one on the same data")
+        if guide and not (
+            isinstance(guide, Reproject) and (guide.camera, guide.image_size) == (train.camera, train.image_size)
+        ):
+            raise ValueError(
+                f"{self.guide} is no depth model for this camera and image size; train one on the same data"
+            )
         return PevaObjective(self._config(train, guide), guide, train, val, self.perceptual, self.cache)
 
     def _config(self, train: Windows, guide: Reproject | None) -> PevaConfig:
@@ -162,18 +164,19 @@ class WorldModelJob(Job):
         settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)
-        few = {"fast_steps": 8, "standard_steps": 8} if self.prediction == "epsilon" else {}  # one step gives only noise
+        few = (
+            {"fast_steps": 8, "standard_steps": 8} if self.prediction == "epsilon" else {}
+        )  # one step gives only noise
         return PevaConfig(replace(network, conditioning="mlp", feature_width=64), **settings, **few)  # type: ignore[arg-type]
 
 
 _ASKED: Any = tyro.MISSING, tyro.MISSING
 _PAPER: dict[str, Any] = {"preset": "paper", "idle_weight": 1.0}
-_PAPER_POLICY = Schedule(130_000, 256, 5e-4, 0.01, "adamw", 0.999, 1, 13_000, "cosine", save_every=2000)
 _PAPER_PEVA = Schedule(200_000, 512, 8e-5, 0, "adamw", 0.95, 10, 1000, "none", save_every=2000, micro_batch_size=8)
 _PRESETS: dict[str, dict[str, Job]] = {
     "policy": {
         "mini": PolicyJob(*_ASKED, Schedule(4000, 256)),
-        "paper": PolicyJob(*_ASKED, _PAPER_POLICY, model=PAPER_POLICY, vary=False, **_PAPER),
+        "paper": PolicyJob(*_ASKED, PAPER_SCHEDULE, model=PAPER_POLICY, vary=False, **_PAPER),
     },
     "depth": {
         "mini": DepthJob(*_ASKED, Schedule(7000, 64)),
@@ -200,7 +203,9 @@ def train(args: list[str]) -> None:
     job = tyro.cli(type(default), default=default, args=args[1:], prog=parser.prog)
     place, objective = find_place(job.device), job.objective()
     if job.init and (camera := objective.build().config.camera) != objective.train.camera:
-        raise ValueError(f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind")
+        raise ValueError(
+            f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind"
+        )
     with progress_bar(shown=place.rank == 0) as progress:
         bar = progress.add_task("Training", total=job.schedule.steps)
 

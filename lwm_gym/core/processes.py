@@ -14,6 +14,11 @@ class Place(NamedTuple):
     processes: int
     device: torch.device
 
+    def wait(self) -> None:
+        """Until all the processes have come this far."""
+        if self.processes > 1:
+            torch.distributed.barrier()
+
 
 def find_place(device: str) -> Place:
     """Each launched process takes a GPU of its own, unless `device` is "cpu"."""

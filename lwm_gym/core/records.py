@@ -51,7 +51,9 @@ class Context:
 
     def to(self, device: torch.device | str, non_blocking: bool = False) -> "Context":
         scene = self.scene and Scene(self.scene.homes, self.scene.poses.to(device))
-        images, poses, offsets = (p.to(device, non_blocking=non_blocking) for p in (self.images, self.poses, self.offsets))
+        images, poses, offsets = (
+            p.to(device, non_blocking=non_blocking) for p in (self.images, self.poses, self.offsets)
+        )
         return Context(images, poses, offsets, scene)
 
     def rows(self, rows: slice | np.ndarray) -> "Context":

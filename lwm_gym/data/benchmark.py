@@ -13,8 +13,8 @@ from ..body.kinematics import mje
 from ..core.storage import read_record, write_record
 from ..sim.homes import TRAINING_HOMES, UNSEEN_HOMES, make_home
 from ..sim.placement import Placement, place
-from .bvh import read_bvh
 from .dataset import Dataset, Header
+from .mocap.files import read_motion
 from .replay import SOURCE_DIGITS, find_home, record
 from .tasks import worth_planning
 
@@ -68,7 +68,7 @@ def draw_manifest(mocap: Path, subjects: dict[str, str], count: int, seed: int) 
     """Draw `count` tasks from the clips in `subjects` (clip -> subject), weighted to start 0.7 m away on average."""
     rng, candidates = np.random.default_rng(seed), []
     for clip, subject in sorted(subjects.items()):
-        poses, digest = read_bvh(mocap / clip).resample(), _sha256(mocap / clip)
+        poses, digest = read_motion(mocap / clip).resample(), _sha256(mocap / clip)
         for frame in np.flatnonzero(worth_planning(Camera(), poses, _HORIZON)).tolist():
             if frame < _PAST:
                 continue
@@ -104,7 +104,7 @@ def build_benchmark(manifest: Manifest, mocap: Path, homes: Homes, folder: Path,
         if make_home(entry.sites[homes].home).digest() != entry.sites[homes].home_digest:
             raise ValueError(f"home {entry.sites[homes].home} is not built as the manifest says; reinstall lwm-gym")
     dataset = Dataset.create(folder, Header(image_size, tasks=tuple((name, _PAST) for name in names)))
-    motions = {clip: read_bvh(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
+    motions = {clip: read_motion(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
     for name, entry in zip(names, manifest.tasks, strict=True):
         site, window = entry.sites[homes], motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
         clip, source = Path(entry.clip).stem, entry.clip_sha256[:SOURCE_DIGITS]

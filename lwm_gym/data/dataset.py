@@ -62,7 +62,10 @@ class Recording:
             length, size = found["poses"][1], header.image_size
             check_count("its length", length, 1, MAX_FRAMES)
             wanted = {"images": ("U8", length, 3, size, size), "poses": ("F32", length, POSE_DIM)}
-            wanted |= {"offsets": ("F32", JOINTS, 3), **({"depth": ("F16", length, size, size)} if "depth" in found else {})}
+            wanted |= {
+                "offsets": ("F32", JOINTS, 3),
+                **({"depth": ("F16", length, size, size)} if "depth" in found else {}),
+            }
             if found != wanted:
                 raise ValueError(f"it holds {found}, and should hold {wanted}")
         except (SafetensorError, LookupError, ValueError, RecursionError) as error:
@@ -105,9 +108,9 @@ def read_rows(path: Path, **wanted: Sequence[int] | None) -> list[Tensor]:
     return [torch.from_numpy(part) for part in parts]
 
 
-def file_name(text: str) -> str:
+def file_name(text: str, length: int = 60) -> str:
     """Text made fit to be part of a recording's name."""
-    return re.sub(r"[^\w-]", "_", text)[:60]
+    return re.sub(r"[^\w-]", "_", text)[:length]
 
 
 class Dataset:

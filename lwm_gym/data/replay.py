@@ -14,10 +14,12 @@ from ..sim.actor import act_out
 from ..sim.homes import make_home
 from ..sim.placement import Placement, find_placement, place
 from ..sim.render import render
-from .bvh import Motion, UpAxis, read_bvh
 from .dataset import Dataset, Labels, file_name
+from .mocap.files import read_motion
+from .mocap.motion import Motion
+from .mocap.retarget import Hints
 
-SOURCE_DIGITS = 12  # of a BVH file's SHA-256
+SOURCE_DIGITS = 12  # of a motion file's SHA-256
 _SHORTEST = 9  # frames: a start and a goal
 _LONGEST = 1200  # frames, which bounds the memory of one recording
 
@@ -49,18 +51,22 @@ def find_home(
     return None
 
 
-def import_bvh(
-    dataset: Dataset, path: Path, subject: str, homes: Sequence[int], replays: int, seed: int, up: UpAxis
-) -> float:
-    """Add a BVH file, and return the share of its first replay's frames that found room in a home.
+def import_motion(
+    dataset: Dataset, path: Path, subject: str, homes: Sequence[int], replays: int, seed: int, hints: Hints
+) -> str:
+    """Add a motion file. Returns a remark if some of its frames found no room in a home.
 
     Replays after the first are varied for training. Importing a file again adds only what is missing.
     """
-    motion = read_bvh(path, up)
+    motion = read_motion(path, hints)
     if len(original := motion.resample()) < _SHORTEST:
         raise ValueError(f"cannot import {path}: it lasts {len(motion.poses) / motion.fps:.1f} s, and a task needs 2 s")
-    digest = hashlib.sha256(path.read_bytes() + f"{seed} {homes[0]} {up} {subject}".encode()).hexdigest()[:8]
-    stem, source = file_name(path.stem), hashlib.sha256(path.read_bytes()).hexdigest()[:SOURCE_DIGITS]
+    with path.open("rb") as file:
+        hashed = hashlib.file_digest(file, "sha256")
+    stem, source = file_name(path.stem), hashed.hexdigest()[:SOURCE_DIGITS]
+    settings = [seed, homes[0], hints.up, subject, *sorted(hints.joints.items()), *["mirrored"] * hints.mirrored]
+    hashed.update(" ".join(map(str, settings)).encode())
+    digest = hashed.hexdigest()[:8]
     kept = np.zeros(len(original), bool)
     for replay in range(replays):
         rng = np.random.default_rng([int(digest, 16), replay])
@@ -70,7 +76,7 @@ def import_bvh(
             kept[start : start + len(piece)] |= replay == 0
     if not kept.any():
         raise ValueError(f"cannot import {path}: no 2 s of it fit in a home (it runs too far, or climbs too high)")
-    return float(kept.mean())
+    return "" if kept.all() else f"{path}: left out {1 - kept.mean():.0%} of the frames, which fit in no home"
 
 
 def _vary(motion: Motion, replay: int, rng: np.random.Generator) -> Tensor:

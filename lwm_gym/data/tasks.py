@@ -68,7 +68,9 @@ class TaskShape:
         goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
         seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
         actions = actions_along(poses[start : start + self.span + 1])
-        return Task(f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera)
+        return Task(
+            f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera
+        )
 
 
 @dataclass(frozen=True)
@@ -142,7 +144,9 @@ class DatasetTasks:
         if fixed is not None:
             if missing := [name for name, _ in fixed if name not in recordings]:
                 raise ValueError(f"{self.dataset.folder} lacks the recording {missing[0]}; build it again")
-            starts = list(fixed) if all(0 <= start < recordings[name].length - shape.span for name, start in fixed) else []
+            starts = (
+                list(fixed) if all(0 <= start < recordings[name].length - shape.span for name, start in fixed) else []
+            )
         else:
             starts = []
             for name, recording in recordings.items():

@@ -49,14 +49,20 @@ class Dynamics:
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Actions (N, ...) -> joint actions (N, T, 48)."""
         return torch.cat(
-            [self.lifting.lift(context.rows(rows), actions[rows], noise[rows]) for rows in self._chunks(actions, self.lifting)]
+            [
+                self.lifting.lift(context.rows(rows), actions[rows], noise[rows])
+                for rows in self._chunks(actions, self.lifting)
+            ]
         )
 
     @torch.no_grad()
     def step(self, context: Context, actions: Tensor, noise: Noise) -> Transition:
         joint, model = self.lift(context, actions, noise), self.world_model
         frames = torch.cat(
-            [model.predict(context.rows(rows), joint[rows], noise[rows], self.fidelity) for rows in self._chunks(joint, model)]
+            [
+                model.predict(context.rows(rows), joint[rows], noise[rows], self.fidelity)
+                for rows in self._chunks(joint, model)
+            ]
         )
         shape = (*joint.shape[:2], 3, model.image_size, model.image_size)
         last_only = self.fidelity == "fast" and frames.shape == (shape[0], 1, *shape[2:])

@@ -64,7 +64,9 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     Candidates terminate together at the goal's deadline, never reset by themselves, and may be stepped past it.
     """
 
-    def __init__(self, env: LiftedEgoEnv, num_envs: int, action_mode: str, dynamics: Dynamics, common_noise: bool) -> None:
+    def __init__(
+        self, env: LiftedEgoEnv, num_envs: int, action_mode: str, dynamics: Dynamics, common_noise: bool
+    ) -> None:
         self._common_noise = common_noise
         self.metadata = {"autoreset_mode": AutoresetMode.DISABLED}
         self.num_envs, self.action_mode, self.dynamics, self.device = num_envs, action_mode, dynamics, env.device
@@ -91,7 +93,9 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         super().reset(seed=seed)
         if not options or "observation" not in options:
             raise ValueError("an imagined env starts from an observation: reset(options={'observation': obs})")
-        self._context, self._goal, self._frames_left = context, goal, frames_left = self._restore(options["observation"])
+        self._context, self._goal, self._frames_left = context, goal, frames_left = self._restore(
+            options["observation"]
+        )
         self._costs = self.dynamics.costs(context.images[:, -1], goal).repeat(self.num_envs)
         start = {key: value.repeat(self.num_envs, 0) for key, value in observe(context, goal, frames_left).items()}
         return start, self._info(cost=self._costs.copy())

@@ -31,17 +31,17 @@ class Progress:
     def __init__(self, task: Task, dynamics: Dynamics, deadline: int, device: torch.device) -> None:
         self.task, self._dynamics, self._deadline = task, dynamics, deadline
         self.context = task.context(device)
-        self._pose = task.poses[-1]  # in the task's frame, where the goal poses are
+        self.pose = task.poses[-1]  # in the task's frame, where the goal poses are
         self._begin_goal(0)
-        self._film(task.images[-1:], self._pose[None], None)
+        self._film(task.images[-1:], self.pose[None], None)
 
     def advance(self, outcome: Outcome) -> tuple[dict[str, float], dict[str, Any]]:
         """Each kind of reward, and `info`. Both refer to the goal that the step was taken for."""
         actions, before = outcome.joint_actions.cpu(), self.info()
-        path = torch.cat([self._pose[None], integrate(self._pose, actions)])
+        path = torch.cat([self.pose[None], integrate(self.pose, actions)])
         if outcome.waypoints is not None:
             self._opening = self.context.images[0, -1].cpu()
-        self.context, self._pose, self._cost = outcome.context, path[-1], outcome.cost
+        self.context, self.pose, self._cost = outcome.context, path[-1], outcome.cost
         self.frames_left -= len(actions)
         self._errors = self._measure()
         info = self.info() | {"joint_actions": actions.numpy().copy()}
@@ -65,14 +65,14 @@ class Progress:
         self.goal_image = self.task.goal_images[goal].to(self.context.images.device)
         pose = self.task.goal_poses[goal]
         self._goal_pose = pose if pose.isfinite().all() else None
-        self._opening, self._opening_pose = self.context.images[0, -1].cpu(), self._pose
+        self._opening, self._opening_pose = self.context.images[0, -1].cpu(), self.pose
         self._cost = float(self._dynamics.costs(self.context.images[:, -1], self.goal_image)[0])
         self._errors = self._initial_errors = self._measure()
 
     def _measure(self) -> dict[str, float]:
         if self._goal_pose is None:
             return {}
-        return dict(zip(MJE_KEYS, mje(self._pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
+        return dict(zip(MJE_KEYS, mje(self.pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
 
     def _film(self, frames: Tensor, poses: Tensor, waypoints: Tensor | None) -> None:
         self.shot = Shot(

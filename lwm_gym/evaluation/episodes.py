@@ -1,23 +1,50 @@
 """One agent's attempt at one task, scored by what the env really executed."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
 import numpy as np
+import torch
 
+from ..body.kinematics import mje
+from ..body.poses import integrate
+from ..core.records import Task
+from ..envs.actions import check_actions
+from ..envs.dynamics import fork_noise
+from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
 from ..envs.progress import MJE_KEYS
 from ..envs.unwrapping import unwrap
+from ..models.policy.model import Policy
+
+POLICY_SAMPLES = 64
 
 
 class Actor(Protocol):
-    """All that evaluation needs of an agent. It also reads `model_calls` and `oracle`, where they exist."""
+    """All that evaluation needs of an agent. It also reads `model_calls`, `oracle`, `trained_on` and `iterates`."""
 
     def reset(self, seed: int | None = None) -> None: ...
 
     def act(self, observation: Observation) -> np.ndarray: ...
+
+
+class Iterate(NamedTuple):
+    """What a search would have returned had it stopped after an iteration."""
+
+    plan: np.ndarray  # (steps, A) env actions
+    cost: float  # the lowest scored so far
+
+
+@dataclass(frozen=True)
+class Scored:
+    """An iterate, judged by the goal pose that the agent never saw. Errors are all-joint MJE in metres."""
+
+    cost: float
+    mje: float  # the mean over the policy's samples
+    best_sample: float | None  # None where the plan has only one outcome
 
 
 @dataclass(frozen=True)
@@ -33,26 +60,66 @@ class Episode:
     final: tuple[float, float, float]
     model_calls: float | None  # None for an agent that does not count them
     seconds: float  # in the agent
+    failure: str | None = None  # the agent's error, after which the body stood still
+    iterations: tuple[Scored, ...] = ()  # of a search for the only goal
+    actions: tuple[tuple[float, ...], ...] = ()  # to replay it with
 
 
-def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: int, seed: int) -> Episode:
-    """The noise depends on `seed` and `task` alone, so results do not depend on what ran before."""
-    env_seed, agent_seed = np.random.SeedSequence([seed, task]).generate_state(2).tolist()
-    observation, _ = env.reset(seed=env_seed, options={"task": task})
-    agent.reset(agent_seed)
-    ends, seconds, done = {}, 0.0, False
-    while not done:
+def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) -> tuple[Observation, int]:
+    """The first observation, and a seed for the agent. Both depend on `seed` and the task's `number` alone."""
+    env_seed, agent_seed = np.random.SeedSequence([seed, number]).generate_state(2).tolist()
+    return env.reset(seed=env_seed, options={"task": task})[0], agent_seed
+
+
+def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, number: int, seed: int) -> Episode:
+    (observation, agent_seed), real = start_episode(env, task, number, seed), unwrap(env)
+    initial, final, actions = {0: _errors(real.progress.info(), "initial_")}, {}, []
+    seconds, failure, iterations = 0.0, None, None
+    while real.progress.frames_left:
         clock = time.perf_counter()
-        action = agent.act(observation)
-        seconds += time.perf_counter() - clock
-        observation, _, terminated, truncated, info = env.step(action)
-        ends[info["goal"]], done = info, terminated or truncated
-    initial, final = (
-        tuple(np.mean([[end[prefix + key] for key in MJE_KEYS] for end in ends.values()], 0).tolist())
-        for prefix in ("initial_", "")
-    )
-    real, calls = unwrap(env), getattr(agent, "model_calls", None)
+        try:
+            if not actions:
+                agent.reset(agent_seed)
+            action = check_actions(agent.act(observation), real.action_space.shape, real.action_mode).numpy()
+        except Exception as error:  # an agent may raise anything, and that must cost only this task
+            failure = f"{type(error).__name__}: {error}"[:1000]
+            break
+        finally:
+            seconds += time.perf_counter() - clock
+        if iterations is None:
+            iterations = _score(real, getattr(agent, "iterates", ()), agent_seed)
+        actions.append(tuple(action.tolist()))
+        observation, *_, info = env.step(action)
+        initial[info["goal"]], final[info["goal"]] = _errors(info, "initial_"), _errors(info)
+    goals = len(task.goal_poses)
+    for goal in range(real.progress.info()["goal"], goals) if failure else ():
+        final[goal] = mje(real.progress.pose, task.goal_poses[goal], task.offsets).tolist()
+        initial.setdefault(goal, final[goal])
+    calls, (first, last) = getattr(agent, "model_calls", None), (np.mean([*e.values()], 0) for e in (initial, final))
     return Episode(
-        name, real.action_mode, getattr(agent, "oracle", False), real.task.name, real.task.clip, initial, final,
-        None if calls is None else calls / len(ends), seconds / len(ends),
+        name, real.action_mode, bool(getattr(agent, "oracle", False)), task.name, task.clip, tuple(first.tolist()),
+        tuple(last.tolist()), None if calls is None else float(calls / goals), seconds / goals, failure,
+        iterations or (), tuple(actions),
     )  # fmt: skip
+
+
+def _errors(info: dict[str, Any], prefix: str = "") -> list[float]:
+    return [info[prefix + key] for key in MJE_KEYS]
+
+
+def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[Scored, ...]:
+    """As the paper scores its searches. It needs no world model, so it is only for plans of one waypoint action."""
+    task, dynamics, lifted = env.task, env.dynamics, env.action_mode == "waypoint"
+    steps = env.deadline // dynamics.lifting.frames
+    if len(task.goal_poses) > 1 or (lifted and steps > 1) or {len(one.plan) for one in iterates} != {steps}:
+        return ()
+    samples = POLICY_SAMPLES if lifted and not (isinstance(env.policy, Policy) and env.policy.deterministic) else 1
+    plans = torch.tensor(np.stack([one.plan for one in iterates]).clip(-1, 1)).float().repeat_interleave(samples, 0)
+    noise = fork_noise(np.random.default_rng(seed), 2, len(plans) * steps)
+    motions = dynamics.lift(env.progress.context, plans.flatten(0, 1).to(env.device), noise).cpu()
+    ends = integrate(task.poses[-1].expand(len(plans), -1), motions.reshape(len(plans), env.deadline, -1))[:, -1]
+    errors = mje(ends, task.goal_poses[0], task.offsets)[:, 2].view(-1, samples)
+    return tuple(
+        Scored(float(one.cost), float(row.mean()), float(row.min()) if samples > 1 else None)
+        for one, row in zip(iterates, errors, strict=True)
+    )

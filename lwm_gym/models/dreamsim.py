@@ -26,7 +26,9 @@ class DreamSimCost(nn.Module):
             with torch.random.fork_rng(devices=[]):
                 self.model = dreamsim(pretrained=True, device=str(device), cache_dir=str(cache))[0]
         except OSError as error:
-            raise OSError(f"cannot fetch DreamSim into {cache} ({error}); go online once, or use another cost") from error
+            raise OSError(
+                f"cannot fetch DreamSim into {cache} ({error}); go online once, or use another cost"
+            ) from error
         finally:
             torch.hub.set_dir(hub)  # which it moves for the whole process
 

@@ -53,7 +53,9 @@ class Kind(NamedTuple):
 
     def read(self, name: str | Path) -> Any:
         """A copy of its own, on the CPU."""
-        return self.load_official(path) if (path := self.locate(name)).is_file() else load_checkpoint(path, *self.classes)
+        return (
+            self.load_official(path) if (path := self.locate(name)).is_file() else load_checkpoint(path, *self.classes)
+        )
 
     def load(self, name: object, runtime: Runtime) -> Any:
         """Envs share one copy of the weights, until the files change."""

@@ -40,4 +40,6 @@ class FeatureCache:
 
     def read(self, wanted: Sequence[tuple[Recording, Sequence[int]]]) -> Tensor:
         """(N, F, ...) float32: the features of F frames from each of N recordings."""
-        return torch.stack([read_rows(self._path(recording), features=frames)[0] for recording, frames in wanted]).float()
+        return torch.stack(
+            [read_rows(self._path(recording), features=frames)[0] for recording, frames in wanted]
+        ).float()

@@ -68,5 +68,7 @@ class DepthObjective:
         images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
         guess = model.depth(images, poses)
         shown = {"frame": images, "true nearness": 0.7 - depth / 3, "predicted": 0.7 - guess / 3}
-        rows = [[(name, to_picture(to_uint8(one).expand(3, -1, -1))) for one in part[:6]] for name, part in shown.items()]
+        rows = [
+            [(name, to_picture(to_uint8(one).expand(3, -1, -1))) for one in part[:6]] for name, part in shown.items()
+        ]
         return Validation({"log depth error": (guess - depth).abs().mean().item()}, sheet(rows))

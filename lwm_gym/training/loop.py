@@ -71,7 +71,10 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, place: Place, re
     done = load_state(out, parts, recipe)
     objective.prepare(average, place)
     accelerator.wait_for_everyone()
-    learner, trained = accelerator.prepare_model(_Loss(objective, model)), [p for p in model.parameters() if p.requires_grad]
+    learner, trained = (
+        accelerator.prepare_model(_Loss(objective, model)),
+        [p for p in model.parameters() if p.requires_grad],
+    )
     workers = (0 if cpu else min(6, os.cpu_count() or 1)) if schedule.workers is None else schedule.workers
     steps, source = range(done, schedule.steps), _Steps(objective, schedule, place)
     loader: Any = DataLoader(source, None, sampler=steps, num_workers=workers, collate_fn=list)  # type: ignore[arg-type]
@@ -91,7 +94,9 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, place: Place, re
             total += loss.detach()
         losses.append(float(accelerator.reduce(total, "mean")))
         if not (math.isfinite(losses[-1]) and nn.utils.clip_grad_norm_(trained, schedule.clip).isfinite()):
-            raise ValueError(f"the loss or its gradient is not finite at step {step}; use a new folder and a lower rate")
+            raise ValueError(
+                f"the loss or its gradient is not finite at step {step}; use a new folder and a lower rate"
+            )
         for optimiser in optimisers.values():
             optimiser.param_groups[0]["lr"] = schedule.rate(step)
             optimiser.step()
@@ -133,7 +138,10 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, torch.optim.O
         return {"adam": torch.optim.AdamW(trained.values(), betas=betas, weight_decay=schedule.weight_decay)}
     kernels = {name: p for name, p in trained.items() if name.endswith("weight") and p.ndim > 1 and len(p) > 1}
     others = [p for name, p in trained.items() if name not in kernels]
-    return {"muon": Muon(kernels.values(), schedule.weight_decay), "adam": torch.optim.AdamW(others, betas=betas, weight_decay=0)}
+    return {
+        "muon": Muon(kernels.values(), schedule.weight_decay),
+        "adam": torch.optim.AdamW(others, betas=betas, weight_decay=0),
+    }
 
 
 def _recipe(objective: Objective[Any], model: Checkpointed, schedule: Schedule) -> dict[str, Any]:

@@ -21,9 +21,11 @@ from ..models.pretrained import load_pretrained
 from ..viz.overlay import ORANGE, WHITE, overlay, sheet
 from .cache import FeatureCache
 from .objective import Share, Validation
+from .schedule import Schedule
 from .variation import vary
 from .windows import Batch, Windows, frames_before
 
+PAPER_SCHEDULE = Schedule(130_000, 256, 5e-4, 0.01, "adamw", 0.999, 1, 13_000, "cosine", save_every=2000)
 _PATH_WEIGHT, _END_WEIGHT = 3.0, 6.0  # per metre
 _JITTER = 0.007  # image widths; a search proposes points that do not quite agree with each other
 
@@ -46,6 +48,27 @@ def choose_masked(share: Share, rate: float) -> Tensor:
     return torch.from_numpy(share.uniform(4).argsort(1) < count)
 
 
+def make_examples(config: PolicyConfig, windows: Windows, batch: Batch) -> Examples:
+    """The batch with its true goals, of the kind that the policy takes."""
+    if config.waypoint_size:
+        goal = batch.waypoints(config.waypoint_size == 3)
+    elif config.goal == "image":
+        goal = windows.images_ahead(batch.starts, [windows.horizon] * len(batch.starts))
+    else:
+        goal = batch.future[:, -1]
+    return Examples(batch.context, goal, None, batch.future[:, 0 if config.output == "actions" else -1 :], None)
+
+
+@torch.no_grad()
+def final_poses(policy: Policy, windows: Windows, batch: Batch) -> Tensor:
+    """(3, N, 48): where the bodies end when they stand still, when the policy is told the goal, and when it is not."""
+    device, start = policy.action_mean.device, batch.context.poses[:, -1]
+    context, goal = batch.context.to(device), make_examples(policy.config, windows, batch).goal.to(device)
+    noise = seeded_noise([begin for _, begin in batch.starts], len(start))
+    motions = policy.act(context, goal, noise), policy.wander(context, noise)
+    return torch.stack([start, *(integrate(start, motion.cpu())[:, -1] for motion in motions)])
+
+
 @dataclass
 class PolicyObjective:
     start: PolicyConfig | Policy
@@ -58,16 +81,9 @@ class PolicyObjective:
 
     def __post_init__(self) -> None:
         self.config = config = self.start.config if isinstance(self.start, Policy) else self.start
-        self.varied &= bool(config.waypoint_size) and config.waypoint_input == "coordinates" and not config.frozen_encoder
-
-    def _examples(self, windows: Windows, batch: Batch) -> Examples:
-        if self.config.waypoint_size:
-            goal = batch.waypoints(self.config.waypoint_size == 3)
-        elif self.config.goal == "image":
-            goal = windows.images_ahead(batch.starts, [windows.horizon] * len(batch.starts))
-        else:
-            goal = batch.future[:, -1]
-        return Examples(batch.context, goal, None, batch.future[:, 0 if self.config.output == "actions" else -1 :], None)
+        self.varied &= (
+            bool(config.waypoint_size) and config.waypoint_input == "coordinates" and not config.frozen_encoder
+        )
 
     def build(self) -> Policy:
         if isinstance(self.start, Policy):
@@ -81,10 +97,14 @@ class PolicyObjective:
     def _fresh(self, config: PolicyConfig) -> Policy:
         policy, rng = Policy(config), np.random.default_rng(0)
         if config.frozen_encoder:
-            pretrained = load_pretrained(config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options)
+            pretrained = load_pretrained(
+                config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options
+            )
             policy.get_submodule("vision_encoder.encoder").load_state_dict(pretrained.state_dict())
-        draws = (self._examples(self.train, self.train.sample(rng.random(256), 1)) for _ in range(16))
-        pairs = [(examples.goal if config.waypoint_size else torch.zeros(0, 4, 2), examples.actions) for examples in draws]
+        draws = (make_examples(config, self.train, self.train.sample(rng.random(256), 1)) for _ in range(16))
+        pairs = [
+            (examples.goal if config.waypoint_size else torch.zeros(0, 4, 2), examples.actions) for examples in draws
+        ]
         waypoints, actions = (torch.cat(column) for column in zip(*pairs, strict=True))
         policy.action_mean, policy.action_std = actions.mean((0, 1)), actions.std((0, 1)).clamp_min(1e-3)
         if config.waypoint_size:
@@ -98,13 +118,15 @@ class PolicyObjective:
     def prepare(self, model: Policy, place: Place) -> None:
         if self.cached and self.config.frozen_encoder:
             encoder: Any = model.vision_encoder
-            self._cache = FeatureCache.fill(f"tokens-{digest_weights(encoder.encoder)}", self.train, encoder.tokens, place)
+            self._cache = FeatureCache.fill(
+                f"tokens-{digest_weights(encoder.encoder)}", self.train, encoder.tokens, place
+            )
 
     def draw(self, share: Share) -> Examples:
         config, frames = self.config, self.config.context_frames
         batch, dropped = self.train.sample(share.uniform(), frames), choose_masked(share, config.waypoint_masking)
         masked = torch.from_numpy(share.uniform() < config.goal_masking) if config.goal_masking else None
-        examples = self._examples(self.train, vary(batch, share, ~dropped.all(1)) if self.varied else batch)
+        examples = make_examples(config, self.train, vary(batch, share, ~dropped.all(1)) if self.varied else batch)
         goal = examples.goal
         if self.varied:
             goal = goal + _JITTER * torch.from_numpy(share.normal(1, 1) * share.normal(*goal.shape[1:]))
@@ -136,16 +158,13 @@ class PolicyObjective:
         """All-joint MJE in metres: standing still, told the goal, and not told. The strip has the truth in orange."""
         if self.val is None:
             return None
-        device, errors, tiles = model.action_mean.device, [], []
-        size = 64 if self.config.image_size <= 64 else 8
+        size, errors, tiles = 64 if self.config.image_size <= 64 else 8, [], []
         for seed in range(8):
             batch = self.val.sample(np.random.default_rng(seed).random(size), self.config.context_frames)
-            context, goal = batch.context.to(device), self._examples(self.val, batch).goal.to(device)
-            start, truth, offsets = batch.context.poses[:, -1], batch.future[:, -1], batch.context.offsets
-            motions = [model.act(context, goal, seeded_noise(0, size)), model.wander(context, seeded_noise(0, size))]
-            ends = torch.stack([start, *(integrate(start, motion.cpu())[:, -1] for motion in motions)])
+            ends, truth, offsets = final_poses(model, self.val, batch), batch.future[:, -1], batch.context.offsets
             errors.append(mje(ends, truth, offsets)[..., 2].mean(1))
-            camera, bodies = replace(batch.starts[0][0].camera, crop=self.val.camera.crop), [(truth[0], ORANGE), (ends[1, 0], WHITE)]
-            tiles.append(("", overlay(context.images[0, -1], camera, start[0], offsets[0], bodies)))
+            camera = replace(batch.starts[0][0].camera, crop=self.val.camera.crop)
+            bodies = [(truth[0], ORANGE), (ends[1, 0], WHITE)]
+            tiles.append(("", overlay(batch.context.images[0, -1], camera, ends[0, 0], offsets[0], bodies)))
         names = ("MJE still", "MJE conditioned", "MJE unconditioned")
         return Validation(dict(zip(names, torch.stack(errors).mean(0).tolist(), strict=True)), sheet([tiles]))

@@ -6,6 +6,8 @@ from typing import Literal
 
 from ..core.errors import check_count
 
+Preset = Literal["mini", "paper"]
+
 
 @dataclass(frozen=True)
 class Schedule:

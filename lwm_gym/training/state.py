@@ -38,7 +38,9 @@ def load_state(out: Path, parts: dict[str, Any], recipe: dict[str, Any]) -> int:
     if state.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise ValueError(f"{out / _NAME} is not of a format that this release reads; upgrade lwm-gym")
     if changed := [key for key, value in state["recipe"].items() if _differs(value, recipe.get(key))]:
-        raise ValueError(f"{out} holds a run with another {', '.join(changed)}; repeat its settings or use a new folder")
+        raise ValueError(
+            f"{out} holds a run with another {', '.join(changed)}; repeat its settings or use a new folder"
+        )
     for name, part in parts.items():
         part.load_state_dict(state[name])
     return state["step"]

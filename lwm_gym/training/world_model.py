@@ -98,16 +98,23 @@ class PevaObjective:
         spread = ((config.max_skip + 1) ** share.uniform()).astype(int)  # as many short skips as long ones
         skips = np.where(share.uniform() < 0.3, min(PLANNED_SKIP, config.max_skip), spread)
         numbers, windows = np.unique(share.rows // (_GUIDED_TARGETS if config.guide else 1), return_inverse=True)
-        batch = self.train.sample(share.rng.random(share.size)[numbers], max(frames, config.guide.context_frames if config.guide else 0))
+        batch = self.train.sample(
+            share.rng.random(share.size)[numbers], max(frames, config.guide.context_frames if config.guide else 0)
+        )
         rows = batch.rows(windows)
         actions = action_between(rows.context.poses[:, -1], rows.future[np.arange(len(skips)), skips - 1])
         latents = None
         if self._cache:
             past = self._cache.read([(recording, frames_before(start, frames)) for recording, start in rows.starts])
-            ahead = [(recording, [start + skip]) for (recording, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
+            ahead = [
+                (recording, [start + skip])
+                for (recording, start), skip in zip(rows.starts, skips.tolist(), strict=True)
+            ]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
-        return Examples(batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents)
+        return Examples(
+            batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents
+        )
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
         shared, rows, actions, skips, targets, encoded = examples
@@ -132,9 +139,16 @@ class PevaObjective:
         size, device = 4 if self.config.vae else 128, model.network.pos_embed.device
         batch = self.val.sample(np.random.default_rng(0).random(size), model.context_frames)
         actions = actions_along(torch.cat([batch.context.poses[:, -1:], batch.future], 1)).to(device)
-        truth, frames = self.val.images_ahead(batch.starts, [self.val.horizon] * size), {"copy": batch.context.images[:, -1]}
+        truth, frames = (
+            self.val.images_ahead(batch.starts, [self.val.horizon] * size),
+            {"copy": batch.context.images[:, -1]},
+        )
         for name, predictor in (("guide", model.guide), ("model", model)):
             if predictor:
-                frames[name] = predictor.predict(batch.context.to(device), actions, seeded_noise(0, size), "fast")[:, -1].cpu()
-        strip = sheet([[(name, to_picture(one)) for one in part[:6]] for name, part in (frames | {"true": truth}).items()])
+                frames[name] = predictor.predict(batch.context.to(device), actions, seeded_noise(0, size), "fast")[
+                    :, -1
+                ].cpu()
+        strip = sheet(
+            [[(name, to_picture(one)) for one in part[:6]] for name, part in (frames | {"true": truth}).items()]
+        )
         return Validation({f"PSNR {name}": psnr(images, truth).mean().item() for name, images in frames.items()}, strip)

@@ -35,7 +35,9 @@ def read_yaml_beside(path: Path) -> tuple[Path, dict[str, Any]] | None:
     stem = re.sub(r"(\.pth|\.pt|\.tar)+$", "", path.name)
     found = [file for file in found if file.stem == stem] or [file for file in found if file.stem == "config"] or found
     if len(found) > 1:
-        raise ValueError(f"it is unclear which of {', '.join(f.name for f in found)} describes {path}; name it {stem}.yaml")
+        raise ValueError(
+            f"it is unclear which of {', '.join(f.name for f in found)} describes {path}; name it {stem}.yaml"
+        )
     if not found:
         return None
     try:

@@ -49,7 +49,11 @@ def load_official_peva(path: Path) -> Peva:
     features, side = state.shape("final_layer.adaLN_modulation.1.weight", 2)[1], 2 * math.isqrt(tokens)
     variant: dict = {"conditioning": "concat", "action_size": features - 2}
     if "c_fc1.weight" in state:
-        variant = {"conditioning": "mlp", "feature_width": features, "action_size": state.shape("c_fc1.weight", 2)[1] - 2}
+        variant = {
+            "conditioning": "mlp",
+            "feature_width": features,
+            "action_size": state.shape("c_fc1.weight", 2)[1] - 2,
+        }
     elif "y_embedder.mlp.0.weight" in state:
         each = state.shape("y_embedder.mlp.0.weight", 2)[0]
         variant = {"conditioning": "embed", "feature_width": features, "action_size": features // each}
@@ -61,7 +65,10 @@ def load_official_peva(path: Path) -> Peva:
             f"the number of heads; write 'lwm_gym: {{heads: N}}' in {source}"
         )
     actual = {"image_size": side * REDUCTION, "context_size": frames - 1, "full_body": variant["action_size"] == 72}
-    actual |= {"skip_action_embedding": variant["conditioning"] != "embed", **({"model": f"CDiT-{size}"} if size else {})}
+    actual |= {
+        "skip_action_embedding": variant["conditioning"] != "embed",
+        **({"model": f"CDiT-{size}"} if size else {}),
+    }
     check_agreement(path, source, settings, actual)
 
     def build() -> Peva:

@@ -40,7 +40,9 @@ def _read_statistics(checkpoint: Path, name: str | None) -> tuple[Tensor, Tensor
     table = read_json(found[0], "file of action statistics")
     try:
         rows = [table["pelvis_xyz"], *(table["rpy"][segment] for segment in SEGMENTS)]
-        mean, variance = (torch.tensor([row[key] for row in rows]).float().view(len(rows), 3) for key in ("mean", "var"))
+        mean, variance = (
+            torch.tensor([row[key] for row in rows]).float().view(len(rows), 3) for key in ("mean", "var")
+        )
         if not (mean.isfinite() & variance.isfinite() & (variance >= 0)).all():
             raise ValueError("a value is not finite, or a variance is negative")
     except (LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -66,7 +68,9 @@ def load_official_policy(path: Path) -> Policy:
     source, settings = beside
     inference = from_json(Inference, settings.get("lwm_gym") or {}, f"{source} has a fault under lwm_gym")
     if (goal := settings.get("goal_type")) not in list(_GOALS):
-        raise ValueError(f"{source} has another goal_type than 'draw' or none, whose keys are not known; use such a run")
+        raise ValueError(
+            f"{source} has another goal_type than 'draw' or none, whose keys are not known; use such a run"
+        )
     frames, poses = rows // _TOKENS - 1, "vision_encoder.proprioception_encoder.weight" in state
     check_agreement(path, source, settings, {"context_size": frames - 1, "proprioception": poses})
     levels = range(state.count("noise_pred_net.down_modules."))
@@ -75,7 +79,9 @@ def load_official_policy(path: Path) -> Policy:
         "width": width,
         "layers": state.count("vision_encoder.sa_encoder.layers."),
         "heads": inference.heads or settings.get("mha_num_attention_heads", PAPER_POLICY.heads),
-        "unet_widths": tuple(state.shape(f"noise_pred_net.down_modules.{i}.0.cond_encoder.1.bias", 1)[0] for i in levels),
+        "unet_widths": tuple(
+            state.shape(f"noise_pred_net.down_modules.{i}.0.cond_encoder.1.bias", 1)[0] for i in levels
+        ),
         "step_width": state.shape("noise_pred_net.diffusion_step_encoder.3.bias", 1)[0],
         "distance_head": "dist_pred_net.network.0.weight" in state,
         "pose_input": "angles" if poses else "none",

@@ -69,7 +69,9 @@ class PevaConfig:
 
 def scale_actions(actions: Tensor, translation_scale: tuple[float, float, float]) -> Tensor:
     """(..., 48) as the network takes them."""
-    return torch.cat([*(actions[..., i, None] * scale for i, scale in enumerate(translation_scale)), actions[..., 3:]], -1)
+    return torch.cat(
+        [*(actions[..., i, None] * scale for i, scale in enumerate(translation_scale)), actions[..., 3:]], -1
+    )
 
 
 def make_denoiser(

@@ -68,7 +68,11 @@ class PolicyConfig:
             raise ValueError(f"sampling_steps must be 1, 2, 5 or 10, got {self.sampling_steps}")
         if not all(0 <= share <= 1 for share in (self.waypoint_masking, self.goal_masking, self.dropout)):
             raise ValueError("waypoint_masking, goal_masking and dropout must be from 0 to 1")
-        if self.architecture == "nomad" and (self.goal, self.pose_input, self.frozen_encoder) != ("image", "none", False):
+        if self.architecture == "nomad" and (self.goal, self.pose_input, self.frozen_encoder) != (
+            "image",
+            "none",
+            False,
+        ):
             raise ValueError("the nomad architecture takes goal 'image' and pose_input 'none', and trains its encoders")
         if self.waypoint_input == "dots" and self.goal != "waypoints":
             raise ValueError("dots can show only 2-D waypoints; set waypoint_input to 'coordinates'")

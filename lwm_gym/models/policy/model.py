@@ -55,6 +55,11 @@ class Policy(Checkpointed):
             return Prior(np.zeros(examples.shape[1]), np.full(examples.shape[1], PAPER_SPREAD))
         return Prior(examples.mean(0), examples.std(0), examples)
 
+    @property
+    def deterministic(self) -> bool:
+        """One step to the clean sample gives the expected motion, all but whatever the noise."""
+        return (self.config.sampling_steps, self.config.prediction) == (1, "sample")
+
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Waypoints (N, 8 or 12) -> joint actions (N, horizon, 48) in metres and radians."""
         waypoints = actions.view(len(actions), 4, -1)

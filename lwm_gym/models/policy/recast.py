@@ -51,5 +51,7 @@ def for_camera(policy: Policy, camera: Camera) -> Lifting:
     if config.camera == camera:
         return policy
     if config.waypoint_input == "dots":
-        raise ValueError("the policy reads dots in another camera's images than the world model's; pass one that matches")
+        raise ValueError(
+            "the policy reads dots in another camera's images than the world model's; pass one that matches"
+        )
     return _Recast(policy, camera, policy.frames, policy.context_frames)

@@ -1,98 +1,101 @@
-"""Retargets BVH motion to the default Xsens skeleton.
+"""Retargets any human rig to the default Xsens skeleton.
 
 Orientations come from bone directions and the hip and shoulder lines, so the rig's rest pose does not matter.
 Distances are scaled by leg length, so its unit does not either.
 """
 
-from dataclasses import dataclass
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
-import pybvh
 import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from ..body.poses import pack, rotate, unpack
-from ..body.skeleton import DEFAULT_OFFSETS, FPS, LEG_LENGTH
+from ...body.poses import pack, rotate
+from ...body.skeleton import DEFAULT_OFFSETS, LEG_LENGTH
+from .bvh import Animation
+from .motion import Motion
 from .rigs import Rig, find_rig
 
-UpAxis = Literal["auto", "y", "z"]
-MAX_FILE_BYTES = 512 * 2**20
+UpAxis = Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
 
-_TO_Z_UP = {"y": torch.tensor([[0.0, 0, 1], [1, 0, 0], [0, 1, 0]]), "z": torch.eye(3)}
+_TO_Z_UP = {name: torch.eye(3).roll(2 - axis, 0) for axis, name in enumerate("xyz")}
+_TO_Z_UP |= {f"-{name}": turn * torch.tensor([[1], [-1], [-1]]) for name, turn in _TO_Z_UP.items()}
 _SPINE_SHARES = (DEFAULT_OFFSETS[[0, 1, 2, 3, 4, 7], 2].cumsum(0) / DEFAULT_OFFSETS[[1, 2, 3, 4, 7], 2].sum()).numpy()
+_USE_JOINTS = "name the right joints with --joints"
 
 
 @dataclass(frozen=True)
-class Motion:
-    """Poses (T, 48) at `fps`, z up, over a floor at z = 0."""
+class Hints:
+    """What a file leaves unclear."""
 
-    poses: Tensor
-    fps: float
-
-    def resample(self, phase: float = 0.0, speed: float = 1.0) -> Tensor:
-        """(T', 48) at 4 frames a second, starting `phase` of a frame in and played at `speed`."""
-        last = len(self.poses) - 1
-        step = speed * self.fps / FPS
-        times = torch.from_numpy(np.arange(phase * step, last + 1e-3, step)).float()
-        before = times.long().clamp(max=last)
-        share = (times - before)[:, None]
-        (x0, r0), (x1, r1) = unpack(self.poses[before]), unpack(self.poses[(before + 1).clamp(max=last)])
-        turn = roma.rotvec_to_rotmat(roma.rotmat_to_rotvec(r0.mT @ r1) * share[..., None])
-        return pack(x0.lerp(x1, share), r0 @ turn)
+    up: UpAxis = "auto"
+    """The files' vertical axis."""
+    joints: dict[str, str] = field(default_factory=dict)
+    """Pairs of a role and a joint's name, as in: head Kopf left_hand HandLinks. The roles are head, and a left_ and
+    right_ shoulder, elbow, hand, hip, knee and foot."""
+    mirrored: bool = False
+    """The files' axes are left-handed."""
 
 
-def read_bvh(path: Path, up: UpAxis = "auto") -> Motion:
-    """Raises ValueError, naming the file, if it cannot be read or is not a human rig."""
-    scratch = TemporaryDirectory()
-    plain = Path(scratch.name, "motion.bvh")  # pybvh wants a lower-case suffix, and no byte-order mark
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"it is over the limit of {MAX_FILE_BYTES >> 20} MiB; split the take")
-        plain.write_text(path.read_text("utf-8-sig", "replace"))
-        return _retarget(pybvh.read_bvh_file(plain, world_up="+y"), up)
-    except (OSError, ValueError, IndexError, RecursionError) as error:
-        raise ValueError(f"cannot import {path}: {str(error).replace(str(plain), path.name)}") from error
-    finally:
-        scratch.cleanup()
-
-
-def _retarget(bvh: pybvh.Bvh, up: UpAxis) -> Motion:
-    joints = [node for node in bvh.nodes if not node.is_end_site()]
-    index = {id(node): joint for joint, node in enumerate(joints)}
-    parents = [index.get(id(node.parent), -1) for node in joints]
-    rig = find_rig(bvh.joint_names, parents)
-    if bvh.frame_count < 2 or not 1 <= bvh.fps <= 10_000:
-        raise ValueError(f"it has {bvh.frame_count} frames at {bvh.fps:g} fps; check 'Frames' and 'Frame Time'")
-    points = torch.tensor(bvh.joint_positions(), dtype=torch.float32)
-    turns = torch.tensor(bvh.to_rotmat()[1], dtype=torch.float32)
-    if not np.any(bvh.joint_angles[0, 1:].round(3)) and np.any(bvh.joint_angles[1, 1:].round(3)):
-        points, turns = points[1:], turns[1:]  # an exporter's calibration pose, not motion
-    rest = torch.from_numpy(np.array([node.offset for node in joints], np.float32))
-    for joint, parent in enumerate(parents[1:], 1):
-        turns[:, joint] = turns[:, parent] @ turns[:, joint]
-        rest[joint] += rest[parent]
-    points *= LEG_LENGTH / points[0, rig.legs[0]].diff(dim=0).norm(dim=-1).sum()
+def retarget(animation: Animation, hints: Hints) -> Motion:
+    names, parents, rest, points, turns, fps = animation
+    rig = find_rig(names, parents, hints.joints)
+    if hints.mirrored:
+        flip = torch.tensor([1.0, 1, -1] if "x" in hints.up else [-1.0, 1, 1])
+        rest, points, turns = rest * flip, points * flip, turns * flip * flip[:, None]
+    points = points * (LEG_LENGTH / points[0, rig.legs[0]].diff(dim=0).norm(dim=-1).sum())
     if not points.isfinite().all():
         raise ValueError("it has values that are not numbers, or legs of no length; export it again")
-    upright = _TO_Z_UP[_find_up(points, rig) if up == "auto" else up]
+    _check_anatomy(points, rig, names, parents)
+    upright = _TO_Z_UP[_find_up(points, rig) if hints.up == "auto" else hints.up]
     points, turns = points @ upright.T, upright @ turns
-    points[..., 2] += 0.04 - points[..., 2].amin(1).quantile(0.1)  # the lowest joint is a toe, just off the floor
+    points[..., 2] += 0.04 - points[:, rig.body, 2].amin(1).quantile(
+        0.1
+    )  # the lowest joint is a toe, just off the floor
     hips = points[:, [leg[0] for leg in rig.legs]]
-    return Motion(pack(hips.mean(1), _orient(points, turns, rest, rig, parents[rig.head])), bvh.fps)
+    return Motion(pack(hips.mean(1), _orient(points, turns, rest, rig, parents[rig.head])), fps)
+
+
+def _check_anatomy(points: Tensor, rig: Rig, names: list[str], parents: list[int]) -> None:
+    """Refuses joints (T, J, 3), in metres, that are not a human's or are a mirror image of one."""
+    bones = [(pair, 0.12, 0.5) for arm in rig.arms for pair in (arm[:2], arm[1:])]
+    bones += [(pair, 0.25, 0.65) for leg in rig.legs for pair in (leg[:2], leg[1:])]
+    for (top, end), least, most in [*bones, ([rig.legs[0][0], rig.head], 0.3, 1.3)]:
+        if not least < (length := float((points[:, top] - points[:, end]).norm(dim=-1).median())) < most:
+            raise ValueError(
+                f"from {names[top]!r} to {names[end]!r} is {length:.2f} m on an adult's legs, where it should be "
+                f"{least} to {most} m; {_USE_JOINTS}"
+            )
+    # Knees and toes point forwards, and with the hips' right-to-left line that settles the handedness.
+    hip, knee, ankle = points[:, torch.tensor(rig.legs)].unbind(2)
+    forward = normalize(torch.linalg.cross((hip[:, 1] - hip[:, 0])[:, None], hip - ankle), dim=-1)
+    toes = [next((child for child, parent in enumerate(parents) if parent == leg[2]), leg[2]) for leg in rig.legs]
+    if ((knee - (hip + ankle) / 2 + 0.3 * (points[:, toes] - ankle)) * forward).sum(-1).mean() < -0.005:
+        raise ValueError(
+            "its knees and toes point backwards, so it is a mirror image; pass --mirrored if its axes are "
+            f"left-handed, or if left and right are misnamed, {_USE_JOINTS}"
+        )
 
 
 def _find_up(points: Tensor, rig: Rig) -> str:
     """The axis along which the body stands, or, for crawling and lying, the one whose zero is the floor."""
-    standing = normalize(points[:, rig.head] - points[:, [leg[2] for leg in rig.legs]].mean(1), dim=-1).mean(0)
-    grounded = points.amin(1).abs().quantile(0.8, dim=0) < 0.25
-    for evidence in (grounded & (standing > 0), standing > 0.7):
-        if evidence[1] != evidence[2]:
-            return "y" if evidence[1] else "z"
+    ups = torch.stack([turn[2] for turn in _TO_Z_UP.values()], 1)
+    feet = points[:, [leg[2] for leg in rig.legs]].mean(1)
+    standing, lowest = normalize(points[:, rig.head] - feet, dim=-1).mean(0) @ ups, (points[:, rig.body] @ ups).amin(1)
+    hover = lowest.abs().quantile(0.8, dim=0)
+    grounded, upright = hover < 0.25, standing > 0.7
+    usual = torch.tensor([name in ("y", "z") for name in _TO_Z_UP])
+    lying = usual & grounded & (standing > -0.3) & (lowest.median(0).values > -0.05) & ~upright
+    lying &= (hover < 0.12) | (lying.sum() == 1)
+    on_y = torch.tensor([name == "y" for name in _TO_Z_UP])
+    # Along an axis that the body stands on, a floor elsewhere can be chance. Only BVH's usual y is believed over it.
+    choices = [upright & grounded & (usual | ~lying.any()), lying & (on_y | ~upright.any()), upright & ~lying.any()]
+    for evidence in choices:
+        if evidence.sum() == 1:
+            return list(_TO_Z_UP)[int(evidence.int().argmax())]
     raise ValueError("it is unclear which axis points up; pass --up y or --up z")
 
 

@@ -15,7 +15,7 @@ import gymnasium as gym
 
 from ..core.errors import check_choice, unknown
 from ..envs.actions import ACTION_MODES
-from ..evaluation.episodes import Actor
+from .episodes import Actor
 
 
 class AgentSpec(NamedTuple):
@@ -26,14 +26,16 @@ class AgentSpec(NamedTuple):
     @classmethod
     def parse(cls, text: str, action_mode: str) -> "AgentSpec":
         head, *pairs = text.split(",")
-        name, _, mode = head.partition("@")
+        name, _, mode = head.rpartition("@") if "@" in head.rpartition(":")[2] else (head, "", "")
         check_choice("action mode", mode or action_mode, ACTION_MODES)
         settings = {}
         for key, equals, value in (pair.partition("=") for pair in pairs):
             if not equals:
                 raise ValueError(f"cannot read {key!r} in {text!r}; write settings as in 'cem@joint,samples=16'")
             settings[key] = value
-            with suppress(ValueError, SyntaxError):  # what is not a Python literal is a string
+            with suppress(
+                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
+            ):  # what is not a Python literal is a string
                 settings[key] = ast.literal_eval(value)
         return cls(name, mode or action_mode, settings)
 
@@ -47,7 +49,11 @@ class AgentSpec(NamedTuple):
         named = [source if source.endswith(".py") else inspect.getfile(_find(self.name))]
         named += [value for value in self.settings.values() if isinstance(value, str)]
         paths = (Path(name, part).expanduser() for name in named for part in ("", "config.json", "weights.safetensors"))
-        return hashlib.sha256(b"".join(path.read_bytes() for path in paths if path.is_file())).hexdigest()[:8]
+        digest = hashlib.sha256()
+        for path in filter(Path.is_file, paths):
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        return digest.hexdigest()[:8]
 
     def build(self, env: gym.Env[Any, Any]) -> Actor:
         factory = _find(self.name)
@@ -75,6 +81,8 @@ def _find(name: str) -> Callable[..., Actor]:
             return pkgutil.resolve_name(name)
         except (ImportError, AttributeError) as error:
             raise ValueError(f"cannot import the agent {name!r}: {error}") from error
-    classes = {key: value for key, value in runpy.run_path(source).items() if isinstance(value, type)}
+    classes = {
+        key: value for key, value in runpy.run_path(str(Path(source).expanduser())).items() if isinstance(value, type)
+    }
     check_choice(f"class in {source}", attribute, classes)
     return classes[attribute]

@@ -1,0 +1,1 @@
+"""Reads motion capture files as motions of our skeleton."""

@@ -1,0 +1,1 @@
+"""Imports Nymeria, from raw sequences or from the paper's processed layout."""

@@ -1,0 +1,135 @@
+"""Runs agents on the same tasks and seeds, storing each episode as it ends. Any number of processes can share a run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from ..core.errors import check_count
+from ..core.processes import Place
+from ..core.storage import replacing
+from ..data.tasks import DatasetTasks
+from ..envs.lifted_ego import LiftedEgoEnv
+from ..envs.recording import RecordEpisodes
+from .agents import AgentSpec
+from .episodes import Episode, run_episode, start_episode
+from .results import Results, Run, load_episode, save_episode
+
+_USUAL_TASKS = 128
+
+
+@dataclass(frozen=True)
+class Setup:
+    """The env that all agents share."""
+
+    tasks: str | None = None
+    """A dataset folder, or errands. By default, tasks come from the procedural actor."""
+    world_model: str = "peva-mini"
+    """peva-mini, reproject, sim, or a checkpoint's path or hub id."""
+    policy: str = "policy-mini"
+    """policy-mini, or a checkpoint's path or hub id."""
+    cost: str = "rotation"
+    """rotation, pixel, dino or dreamsim."""
+    goals: int = 1
+    """Goals per episode."""
+    goal_horizon: int = 8
+    """Frames from one goal to the next."""
+    goal_deadline: int | None = None
+    """Frames allowed per goal. By default, the horizon."""
+    precision: str = "auto"
+    """float32 or bfloat16. By default, bfloat16 on a GPU."""
+    seed: int = 0
+    """Chooses the noise, not the tasks."""
+
+    def make_env(self, action_mode: str, place: Place) -> LiftedEgoEnv:
+        settings = {key: value for key, value in asdict(self).items() if key != "seed"}
+        return LiftedEgoEnv(action_mode, device=str(place.device), **settings)
+
+
+def choose_tasks(env: LiftedEgoEnv, count: int | None, at_most: bool = False) -> list[int]:
+    """Fewer tasks are always the start of more, so a run can be extended. `at_most` lets a dataset have fewer."""
+    available = len(env.tasks) if isinstance(env.tasks, DatasetTasks) else None
+    count, at_most = (_USUAL_TASKS, True) if count is None else (count, at_most)
+    count = min(count, available) if available and at_most else count
+    check_count("num_tasks", count, 1, available or 10**6)
+    return list(range(count)) if available is None else np.random.default_rng(0).permutation(available)[:count].tolist()
+
+
+class Evaluation:
+    def __init__(
+        self,
+        out: Path,
+        setup: Setup,
+        specs: Sequence[AgentSpec],
+        num_tasks: int | None,
+        place: Place,
+        allow_training_data: bool = False,
+        at_most: bool = False,
+    ) -> None:
+        check_count("seed", setup.seed, 0, 2**62)
+        if not specs:
+            raise ValueError("name at least one agent, as in --agent cem")
+        self.setup, self.specs, self.place = setup, specs, place
+        self._envs = {mode: setup.make_env(mode, place) for mode in dict.fromkeys(spec.action_mode for spec in specs)}
+        self.env = env = self._envs[specs[0].action_mode]
+        self._agents = [spec.build(self._envs[spec.action_mode]) for spec in specs]
+        self.numbers = choose_tasks(env, num_tasks, at_most)
+        if not allow_training_data:
+            self._refuse_training_data()
+        settings = asdict(setup) | {"goal_deadline": setup.goal_deadline or setup.goal_horizon}
+        settings |= {"precision": "bfloat16" if env.runtime.bfloat16 else "float32"}
+        del settings["tasks"]  # their digest stands for them, wherever the folder is
+        self.results = Results.create(out, Run.describe(env, settings))
+        self._shelves = [self.results.shelf(f"{s.label}@{s.action_mode} {s.fingerprint()}") for s in specs]
+
+    def _refuse_training_data(self) -> None:
+        if not isinstance(tasks := self.env.tasks, DatasetTasks):
+            return
+        parts = [(self.setup.world_model, self.env.dynamics.world_model), (self.setup.policy, self.env.policy)]
+        sources = {tasks.source(number) for number in self.numbers}
+        for name, part in [*parts, *zip((spec.label for spec in self.specs), self._agents, strict=True)]:
+            if shared := sources & set(getattr(part, "trained_on", ())):
+                raise ValueError(
+                    f"{name} was trained on {len(shared)} of the {len(sources)} recordings in these tasks, so its "
+                    "figures would flatter it; use held-out tasks (see `lwm data split`), or pass --allow-training-data"
+                )
+
+    @property
+    def own_tasks(self) -> list[int]:
+        return self.numbers[self.place.rank :: self.place.processes]
+
+    def run(self, done: Callable[[int], None], retry_failed: bool = False) -> None:
+        """Play this process's share of the episodes that are not stored yet. `done` is told the tasks finished."""
+        for count, number in enumerate(self.own_tasks, 1):
+            task = cache(lambda number=number: self.env.tasks.sample(np.random.default_rng(), number))
+            for spec, agent, shelf in zip(self.specs, self._agents, self._shelves, strict=True):
+                if (stored := load_episode(shelf, number)) is None or (retry_failed and stored.failure):
+                    env = self._envs[spec.action_mode]
+                    save_episode(shelf, number, run_episode(env, agent, spec.label, task(), number, self.setup.seed))
+            done(count)
+
+    def collect(self) -> list[list[Episode]]:
+        """Each agent's episodes, once every process has run its share."""
+        runs = [[load_episode(shelf, number) for number in self.numbers] for shelf in self._shelves]
+        if not all(map(all, runs)):
+            raise ValueError(
+                f"some episodes are not in {self.results.folder}; put it on a disk that all machines share"
+            )
+        return [[episode for episode in run if episode] for run in runs]
+
+    def film(self, agent: int, number: int) -> Path:
+        """The video of one agent's stored episode, replayed from its actions. It does not exist if there were none."""
+        shelf = self._shelves[agent]
+        if not (path := shelf / f"{number}.mp4").exists() and (episode := load_episode(shelf, number, actions=True)):
+            with TemporaryDirectory() as folder:
+                with RecordEpisodes(self._envs[episode.action_mode], folder) as env:
+                    start_episode(env, self.env.tasks.sample(np.random.default_rng(), number), number, self.setup.seed)
+                    for action in episode.actions:
+                        env.step(action)
+                for made in env.paths:
+                    with replacing(path) as scratch:
+                        scratch.write_bytes(made.read_bytes())
+        return path

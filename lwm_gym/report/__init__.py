@@ -1,0 +1,1 @@
+"""Tables, plots and videos, as one self-contained page and as JSON and CSV."""

@@ -1,0 +1,1 @@
+"""Times the fast paths against the paper's recipe, and every interface at two sizes."""
