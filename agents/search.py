@@ -1,7 +1,6 @@
 """The search loop that all planners share. It knows nothing of envs, so it can minimise any function."""
 
 from collections.abc import Callable
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -46,4 +45,4 @@ def search(
 def leaders(trace: list[Iteration]) -> list[tuple[int, int, float]]:
     """After each iteration, the cheapest candidate so far: its iteration, its row and its cost."""
     winners = [(number, int(it.costs.argmin()), float(it.costs.min())) for number, it in enumerate(trace)]
-    return list(accumulate(winners, lambda best, new: new if new[2] < best[2] else best))
+    return [min(winners[: number + 1], key=lambda winner: winner[2]) for number in range(len(trace))]

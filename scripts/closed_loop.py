@@ -7,8 +7,8 @@ import tyro
 from lwm_gym.body.kinematics import joint_positions
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import LEFT_HAND, RIGHT_HAND
-from lwm_gym.cli.agents import AgentSpec
 from lwm_gym.envs.unwrapping import unwrap
+from lwm_gym.evaluation.agents import AgentSpec
 from lwm_gym.sim.events import reaching_hands
 from lwm_gym.sim.homes import make_home
 

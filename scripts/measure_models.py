@@ -18,7 +18,7 @@ from lwm_gym.training.world_model import psnr
 def roll_out(env: LiftedEgoEnv, model: str, frames: int, fidelity: Fidelity) -> torch.Tensor:
     """(T, 3, H, W): what `model` predicts for the task's own actions."""
     actions, rng = env.task.actions[None, :frames], seeded_noise(0, 1)
-    return load_world_model(model, env.device).predict(env.progress.context, actions, rng, fidelity)[0]
+    return load_world_model(model, env.runtime).predict(env.progress.context, actions, rng, fidelity)[0]
 
 
 def draw_strip(models: tuple[str, ...], path: Path) -> None:

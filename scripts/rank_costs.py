@@ -1,5 +1,6 @@
-"""How well each cost ranks plans against their true MJE."""
+"""How well each cost ranks plans against their true MJE, at each fidelity of the world model."""
 
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -10,36 +11,57 @@ from lwm_gym import imagine
 from lwm_gym.body.kinematics import mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.waypoints import project_waypoints
+from lwm_gym.core.protocols import Fidelity
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
+from lwm_gym.evaluation.harness import choose_tasks
+from lwm_gym.evaluation.statistics import ratio_by_clip
 from lwm_gym.models.registry import load_cost
 
 
-def ranking_quality(costs: torch.Tensor, errors: torch.Tensor) -> dict[str, float]:
-    """Both (tasks, plans): the mean rank correlation, and how many metres worse than the best the cheapest plan is."""
+def ranking_quality(costs: torch.Tensor, errors: torch.Tensor) -> dict[str, torch.Tensor]:
+    """Both (tasks, plans) -> each task's rank correlation, and how many metres worse than the best its cheapest is."""
     given, true = (part.argsort(1).argsort(1) - (part.shape[1] - 1) / 2 for part in (costs, errors))
     regret = errors.gather(1, costs.argmin(1, keepdim=True))[:, 0] - errors.amin(1)
-    return {"rank correlation": torch.cosine_similarity(given, true).mean().item(), "regret": regret.mean().item()}
+    return {"rank correlation": torch.cosine_similarity(given, true), "regret": regret}
 
 
 @torch.no_grad()
-def main(tasks: Path, /, costs: tuple[str, ...] = ("pixel", "dino", "rotation"), plans: int = 16) -> None:
+def main(
+    tasks: Path,
+    /,
+    costs: tuple[str, ...] = ("rotation", "pixel", "dino"),
+    fidelities: tuple[Fidelity, ...] = ("fast",),
+    plans: int = 16,
+    num_tasks: int | None = None,
+) -> None:
     """`tasks` is a benchmark folder. Each task's `plans` lie between its true waypoints and draws from the prior."""
     env, rng = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu"), np.random.default_rng(0)
-    imagined, camera, rows = imagine(env, plans), env.task_shape.camera, []
+    camera, rows, clips = env.task_shape.camera, [], []
     functions = [load_cost(name, camera, env.device) for name in costs]
-    for number in range(len(env.tasks)):  # type: ignore[arg-type]
-        imagined.reset(seed=number, options={"observation": env.reset(options={"task": number})[0]})
-        start, goal = env.task.poses[-1], env.task.goal_poses[0]
+    for number in choose_tasks(env, num_tasks):
+        observation, _ = env.reset(options={"task": number})
+        start, goal, values = env.task.poses[-1], env.task.goal_poses[0], []
         truth = project_waypoints(camera, start, goal).flatten().numpy()
-        batch, *_, info = imagined.step(truth + rng.random((plans, 1)) * (imagined.prior.sample(rng, plans) - truth))
+        candidates = truth + rng.random((plans, 1)) * (env.dynamics.lifting.prior.sample(rng, plans) - truth)
+        for fidelity in fidelities:
+            (imagined := imagine(env, plans, fidelity=fidelity)).reset(
+                seed=number, options={"observation": observation}
+            )
+            batch, *_, info = imagined.step(candidates)
+            images = torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
+            values += [cost(images, env.task.goal_images[0]) for cost in functions]
         ends = integrate(start.expand(plans, -1), torch.from_numpy(info["joint_actions"]))[:, -1]
-        images = torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
-        rows.append(
-            torch.stack([mje(ends, goal)[:, 2], *(cost(images, env.task.goal_images[0]) for cost in functions)])
-        )
-    errors, *values = torch.stack(rows, 1)
-    for name, value in zip(costs, values, strict=True):
-        print(name, *(f"{key} {figure:.3f}" for key, figure in ranking_quality(value, errors).items()), sep=", ")
+        rows.append(torch.stack([mje(ends, goal)[:, 2], *values]))
+        clips.append(env.task.clip)
+    errors, *columns = torch.stack(rows, 1)
+    first = ranking_quality(columns[0], errors)
+    for (fidelity, name), column in zip(product(fidelities, costs), columns, strict=True):
+        for key, figures in ranking_quality(column, errors).items():
+            gap, low, high = ratio_by_clip((figures - first[key]).numpy(), np.ones(len(clips)), clips)
+            print(
+                f"{name}, {fidelity}: {key} {figures.mean():.3f}; gap to the first {gap:+.3f}",
+                np.round(np.array([low, high], float), 3),
+            )
 
 
 if __name__ == "__main__":

@@ -1,5 +1,9 @@
 import os
+import socket
+import subprocess
+import sys
 import tarfile
+import time
 from pathlib import Path
 
 import gymnasium as gym
@@ -8,14 +12,17 @@ import hypothesis
 import numpy as np
 import pytest
 import torch
+from official import save_vae
 
 import lwm_gym  # noqa: F401 (registers the env)
+from lwm_gym.cli.main import main
 from lwm_gym.data.dataset import Dataset, Header
 from lwm_gym.data.replay import record_actor
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
 torch.set_num_threads(1)  # the tensors are small, and threads stall each other on a busy machine
+os.environ["OMP_NUM_THREADS"] = "1"  # for the commands that tests start
 
 ROOT = Path(__file__).parents[1]
 SHARED = Path(os.environ.get("LWM_SHARED_DIR", ROOT.parent / "shared"))
@@ -56,7 +63,7 @@ def mode(request):
 def actor_data(tmp_path_factory):
     dataset = Dataset.create(tmp_path_factory.mktemp("actor"), Header())
     for number in range(3):
-        record_actor(dataset, 0, number, 60, range(3))
+        record_actor(dataset, 5, number, 60, range(3))
     return dataset.folder
 
 
@@ -70,3 +77,32 @@ def mocap(tmp_path_factory):
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(archive.extractfile(member).read())
     return folder
+
+
+@pytest.fixture(scope="session")
+def vae(tmp_path_factory):
+    """A tiny stand-in for the real VAE, with random weights."""
+    return save_vae(tmp_path_factory.mktemp("vae"))
+
+
+def lwm(*words):
+    """Run a command. Each of `words` is a path, a number, or several words in a string."""
+    main([part for word in words for part in (word.split() if isinstance(word, str) else [str(word)])])
+
+
+def launch(*words):
+    """Run a command in two CPU processes."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launcher = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_port {port} -m lwm_gym"
+    subprocess.run([sys.executable, *launcher.split(), *map(str, words), "--device", "cpu"], check=True, timeout=300)
+
+
+def kill_when(ready, *words):
+    """Start a command, and kill -9 it as soon as `ready()`."""
+    with subprocess.Popen([sys.executable, "-m", "lwm_gym", *map(str, words)]) as process:
+        while not ready():
+            assert process.poll() is None, "the command ended before it could be killed"
+            time.sleep(0.005)
+        process.kill()

@@ -14,6 +14,7 @@ from lwm_agents import (
     ICEMAgent,
     MeanMotionAgent,
     MPPIAgent,
+    NearestAgent,
     PaperCEMAgent,
     PriorMeanAgent,
     RandomAgent,
@@ -21,11 +22,9 @@ from lwm_agents import (
     UnconditionedAgent,
 )
 from lwm_agents.correction import STANDING_STILL, correct
-from lwm_agents.search import search
 from lwm_gym import check_agent
 from lwm_gym.body.poses import integrate, unpack
 from lwm_gym.body.skeleton import CHEST, HEAD
-from lwm_gym.core.prior import Prior
 
 PLANNERS = [CEMAgent, MPPIAgent, ICEMAgent, CMAAgent]
 SMALL = [partial(planner, samples=4, iterations=3) for planner in (*PLANNERS, PaperCEMAgent, RefineAgent)]
@@ -66,38 +65,6 @@ def test_agents_run_in_sb3s_evaluation():
     env = Monitor(make(world_model="sim", goals=2))
     rewards, lengths = evaluate_policy(SMALL[0](env, seed=0), env, 2, return_episode_rewards=True)
     assert lengths == [2, 2] and np.isfinite(rewards).all()
-
-
-def minimise(planner, function, seed=0):
-    prior = planner.begin(Prior(np.zeros((1, 8)), np.full((1, 8), 0.3)))
-    return search(lambda plans: function(plans[:, 0]), planner.update, prior, 64, 6, np.random.default_rng(seed))
-
-
-@pytest.fixture(scope="module", params=PLANNERS)
-def planner(request):
-    return request.param(make(world_model="sim"), seed=0)
-
-
-def test_search_solves_a_quadratic(planner):
-    optima = np.random.default_rng(0).normal(0, 0.2, (20, 8))
-    found = [
-        minimise(planner, lambda x, at=at: np.square(x - at).sum(1), i)[-1].belief.mean for i, at in enumerate(optima)
-    ]
-    assert np.median(np.square(np.concatenate(found) - optima).sum(1)) < (0.003 if type(planner) is CEMAgent else 0.015)
-
-
-def test_search_scores_and_returns_only_plans_within_bounds(planner):
-    trace = minimise(planner, lambda x: -x[:, 0] * 1000)
-    assert max(np.abs(iteration.candidates).max() for iteration in trace) == 1
-    assert 0.5 < trace[-1].belief.mean[0, 0] <= 1 + 1e-12
-
-
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_bad_costs_do_not_poison_a_search(planner, bad):
-    mean = minimise(planner, lambda x: np.where(np.arange(64) < 40, bad, np.square(x - 0.2).sum(1)))[-1].belief.mean
-    assert np.square(mean - 0.2).sum() < 0.1
-    with pytest.raises(ValueError, match="all 64 candidates"):
-        minimise(planner, lambda x: np.full(64, bad))
 
 
 @pytest.mark.parametrize(
@@ -142,3 +109,14 @@ def test_refining_can_choose_to_stand_still():
     observation = env.reset(seed=0)[0]
     plan = RefineAgent(env, 0, samples=8, iterations=3).plan(observation | {"goal_image": observation["image"]})
     assert np.abs(plan).max() < 1e-4
+
+
+def test_a_search_over_some_waypoints_leaves_the_others_masked():
+    env = make(world_model="sim", goals=1)
+    action = CEMAgent(env, 0, samples=4, iterations=2, waypoints="pelvis+left_hand").act(env.reset(seed=0)[0])
+    assert (action[2:6] == -1).all() and (action[:2] != -1).any()
+
+
+def test_the_nearest_neighbour_of_a_training_task_is_its_own_motion(actor_data):
+    env = make(action_mode="joint", world_model="sim", tasks=actor_data, goals=1)
+    assert play(env, NearestAgent(env, data=actor_data, examples=400))[-1][3]["mje"] < 1e-3

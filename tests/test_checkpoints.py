@@ -48,7 +48,10 @@ DAMAGE = {
     "network.pos_embed is absent": lambda f: edit_weights(f, lambda w: w.pop("network.pos_embed")),
     "NaN .* in network.pos_embed": lambda f: edit_weights(f, lambda w: w["network.pos_embed"].fill_(torch.nan)),
     "network.depth": lambda f: edit_config(f, lambda c: c["network"].update(depth="deep")),
-    "format version 2.*upgrade": lambda f: edit_config(f, lambda c: c.update(format_version=2)),
+    "format version 99.*upgrade": lambda f: edit_config(f, lambda c: c.update(format_version=99)),
+    "fast_step: no such setting. Did you mean 'fast_steps'": lambda f: edit_config(f, lambda c: c.update(fast_step=2)),
+    "depth must be a whole number from 1 to 256": lambda f: edit_config(f, lambda c: c["network"].update(depth=10**9)),
+    r"should be \(.*16384": lambda f: edit_config(f, lambda c: c["network"].update(width=16384, depth=256)),
     "describes a lwm-gym policy": lambda f: shutil.copy(BUNDLED / "policy-mini/config.json", f),
 }
 

@@ -17,12 +17,12 @@ from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import accumulate, action_between, actions_along, integrate, pack, relative, unpack
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS
 from lwm_gym.body.waypoints import draw_dots
-from lwm_gym.evaluation.speed import all_tokens_denoiser
 from lwm_gym.models.diffusion import Diffusion
 from lwm_gym.models.peva.model import make_denoiser, scale_actions
 from lwm_gym.models.peva.network import CDiT, NetworkConfig
 from lwm_gym.models.policy.config import PolicyConfig
 from lwm_gym.models.policy.model import Policy
+from lwm_gym.speed.baseline import all_tokens_denoiser
 
 pytestmark = pytest.mark.golden
 FOLDER = Path(os.environ.get("LWM_GOLDEN_DIR", Path(__file__).with_name("golden")))
@@ -169,7 +169,7 @@ def test_policy_head(replay_noise):
     close(context, g["context"])
     close(policy.dist_pred_net["network"](context), g["distance"])
     close(policy.noise_pred_net(g["sample"], g["t"], context), g["eps"])
-    close(policy.diffusion.signal, (1 - g["betas"]).cumprod(0))
+    close(policy.diffusion.signal(torch.device("cpu")), (1 - g["betas"]).cumprod(0))
     replay_noise(g["chain.noise"])
     actions = policy.denoise(context, g["chain.x_init"], [])
     close_to_largest(actions, g["chain.actions"], 1e-3)

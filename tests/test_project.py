@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from conftest import ROOT
+from conftest import ROOT, lwm
 from importlinter.cli import lint_imports
-from test_data import walking_bvh
+from rigs import walking_bvh
 
 from lwm_gym.cli.main import main
 
@@ -25,8 +25,10 @@ def test_demo(tmp_path, capsys):
 
 
 def test_bench_compares_equal_samples(tmp_path):
-    main(["bench", "--steps", "2", "--context-frames", "1", "--out", str(tmp_path / "speed.json")])
-    assert json.loads((tmp_path / "speed.json").read_text())["timings"]["peva_k1"]["difference"] < 1e-4
+    lwm("bench --only peva plan --size S/2 --steps 2 --context-frames 1 --samples 2 --out", tmp_path / "speed.json")
+    speeds = json.loads((tmp_path / "speed.json").read_text())
+    assert speeds["timings"]["peva_k1"]["difference"] < 1e-4 and speeds["speedup"].keys() == {"peva_k1", "plan"}
+    assert 0 < speeds["figures"]["outside_models_and_cost"] < 1
 
 
 def test_registering_the_env_and_help_need_no_torch():

@@ -1,16 +1,28 @@
 """`lwm bench`: speed, as ratios from one run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
 
 import torch
 
-from ..core.devices import choose_device
+from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count
 from ..core.storage import write_record
-from ..evaluation.speed import Timing, time_peva
+from ..envs.lifted_ego import LiftedEgoEnv
+from ..models.official.peva import Inference
 from ..models.peva.network import SIZES
+from ..models.policy.config import PAPER_POLICY
+from ..report.tables import Cell, Table
+from ..speed.interfaces import Figures, time_interfaces
+from ..speed.ratios import Timing, share_outside, time_peva, time_plan, time_policy
+from ..speed.rollout import time_rollout
 from .console import messages, results
+from .tables import print_table
+
+Part = Literal["peva", "plan", "policy", "interfaces", "rollout"]
+_ITERATIONS = 6
 
 
 @dataclass(frozen=True)
@@ -19,35 +31,78 @@ class Speeds:
     steps: int
     device: str
     threads: int
-    speedup: dict[str, float]
-    timings: dict[str, Timing]
+    bfloat16: bool
+    speedup: dict[str, float] = field(default_factory=dict)
+    timings: dict[str, Timing] = field(default_factory=dict)
+    figures: dict[str, float] = field(default_factory=dict)
+    interfaces: dict[str, Figures] = field(default_factory=dict)
 
 
 def bench(
-    size: str = "S/2", context_frames: int = 7, steps: int = 64, out: Path | None = None, device: str = "auto"
+    only: tuple[Part, ...] = ("peva", "plan", "policy"),
+    size: str = "B/2",
+    context_frames: tuple[int, ...] = (7, 15),
+    steps: int = 64,
+    samples: int = 64,
+    motion: Path | None = None,
+    out: Path | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+    compile: bool = False,
 ) -> None:
-    """Time one PEVA sample with the target-only forward pass, and with all frames' tokens at every step.
+    """Time our fast paths against the paper's recipe, on the same weights. The default takes a few minutes.
 
     Args:
-        size: S/2, B/2, L/2, XL/2 or XXL/2, on 28 × 28 latents with random weights.
-        context_frames: Past frames.
-        steps: Denoising steps.
+        only: A PEVA sample, a plan in peva-mini, the paper-size policy, every interface at two sizes, and a whole
+            PEVA with its VAE, which is for a GPU.
+        size: S/2, B/2, L/2, XL/2 or XXL/2, at 224 px with random weights.
+        context_frames: Past frames for the PEVA sample.
+        steps: Its denoising steps.
+        samples: Candidates an iteration.
+        motion: A motion file, to time its import among the interfaces.
         out: A JSON file for the figures.
         device: Where to run.
+        precision: float32 or bfloat16. By default, bfloat16 on a GPU.
+        compile: Compile PEVA's blocks, for the rollout.
     """
     check_choice("size", size, SIZES)
-    check_count("context_frames", context_frames, 1, 64)
     check_count("steps", steps, 2, 1000)
-    where, name = choose_device(device), f"peva_k{context_frames}"
+    check_count("samples", samples, 1, 4096)
+    runtime = Runtime.choose(device, precision)
+    speeds = Speeds(size, steps, str(runtime.device), torch.get_num_threads(), runtime.bfloat16)
     with messages.status("Timing"):
-        timing = time_peva(SIZES[size], context_frames, steps, where)
-    speedup = timing.baseline_seconds / timing.seconds
-    results.print(
-        f"{name}, {size}, {steps} steps: all tokens {timing.baseline_seconds:.1f} s, "
-        f"target only {timing.seconds:.1f} s, {speedup:.2f}× faster; "
-        f"the samples differ by {timing.difference:.0e} of their largest value",
-        soft_wrap=True,
-    )
+        for frames in context_frames if "peva" in only else ():
+            speeds.timings[f"peva_k{frames}"] = time_peva(SIZES[size], frames, steps, runtime)
+        if "plan" in only:
+            env = LiftedEgoEnv(goals=1, device=device, precision=precision)
+            speeds.timings["plan"] = time_plan(env, samples, _ITERATIONS)
+            speeds.figures.update(share_outside(env, samples, _ITERATIONS))
+        if "policy" in only:
+            speeds.timings["policy"] = time_policy(PAPER_POLICY, samples, runtime)
+        if "rollout" in only:
+            compiled, inference = Runtime.choose(device, precision, compile), Inference(steps=steps)
+            speeds.figures.update(time_rollout(SIZES[size], PAPER_POLICY, inference, samples, _ITERATIONS, compiled))
+        if "interfaces" in only:
+            with TemporaryDirectory() as folder:
+                speeds.interfaces.update(time_interfaces(Path(folder), device, motion))
+    speeds.speedup.update({name: t.baseline_seconds / t.seconds for name, t in speeds.timings.items()})
+    _print(speeds)
     if out:
-        speeds = Speeds(size, steps, str(where), torch.get_num_threads(), {name: speedup}, {name: timing})
         write_record(out.expanduser(), "lwm-gym speed benchmark", speeds)
+
+
+def _print(speeds: Speeds) -> None:
+    if speeds.timings:
+        columns = {"Work": "", "Speed-up": ".2f", "Baseline (s)": ".1f", "Ours (s)": ".2f", "Outputs differ by": ".0e"}
+        rows: list[list[Cell]] = [
+            [name, speeds.speedup[name], t.baseline_seconds, t.seconds, t.difference, t.scaling]
+            for name, t in speeds.timings.items()
+        ]
+        print_table(Table(columns | {"Baseline scaled from": ""}, rows))
+    if speeds.interfaces:
+        rows = [
+            [name, f"{size} {unit}", small, large] for name, (unit, size, small, large) in speeds.interfaces.items()
+        ]
+        print_table(Table({"Interface": "", "Size": "", "Seconds": ".3f", "At ten times the size": ".3f"}, rows))
+    for name, value in speeds.figures.items():
+        results.print(f"{name}: {value:.3f}")

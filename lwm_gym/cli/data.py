@@ -22,7 +22,7 @@ from ..data.nymeria.sequences import METADATA, import_sequence, is_sequence, rea
 from ..data.replay import import_motion, record_actor
 from ..data.splits import Grouping, split_dataset
 from ..data.tasks import worth_planning
-from ..viz.overlay import ORANGE, WHITE, overlay, sheet
+from ..viz.overlay import ORANGE, WHITE, Tile, overlay, sheet
 from .console import messages, progress_bar, results
 from .parallel import run_jobs
 
@@ -187,7 +187,8 @@ def show(data: Path, /, out: Path, recording: str | None = None, rows: int = 4, 
         seed: Chooses the recordings and frames.
     """
     check_count("rows", rows, 1, 100)
-    recordings, rng, ahead, tiles = Dataset(data).recordings, np.random.default_rng(seed), 2 * FPS, []
+    recordings, rng, ahead = Dataset(data).recordings, np.random.default_rng(seed), 2 * FPS
+    tiles: list[list[Tile]] = []
     names = [name for name, one in recordings.items() if one.length > ahead]
     if not names:
         raise ValueError(f"{data} has no recording of more than 2 s")

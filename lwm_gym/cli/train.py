@@ -170,22 +170,24 @@ class WorldModelJob(Job):
         return PevaConfig(replace(network, conditioning="mlp", feature_width=64), **settings, **few)  # type: ignore[arg-type]
 
 
-_ASKED: Any = tyro.MISSING, tyro.MISSING
+_ASKED: Any = tyro.MISSING
 _PAPER: dict[str, Any] = {"preset": "paper", "idle_weight": 1.0}
 _PAPER_PEVA = Schedule(200_000, 512, 8e-5, 0, "adamw", 0.95, 10, 1000, "none", save_every=2000, micro_batch_size=8)
 _PRESETS: dict[str, dict[str, Job]] = {
     "policy": {
-        "mini": PolicyJob(*_ASKED, Schedule(4000, 256)),
-        "paper": PolicyJob(*_ASKED, PAPER_SCHEDULE, model=PAPER_POLICY, vary=False, **_PAPER),
+        "mini": PolicyJob(_ASKED, _ASKED, Schedule(4000, 256)),
+        "paper": PolicyJob(_ASKED, _ASKED, PAPER_SCHEDULE, model=PAPER_POLICY, vary=False, **_PAPER),
     },
     "depth": {
-        "mini": DepthJob(*_ASKED, Schedule(7000, 64)),
-        "paper": DepthJob(*_ASKED, Schedule(100_000, 256, save_every=2000), widths=(32, 64, 128, 256, 384), **_PAPER),
+        "mini": DepthJob(_ASKED, _ASKED, Schedule(7000, 64)),
+        "paper": DepthJob(
+            _ASKED, _ASKED, Schedule(100_000, 256, save_every=2000), widths=(32, 64, 128, 256, 384), **_PAPER
+        ),
     },
     "world-model": {
-        "mini": WorldModelJob(*_ASKED, Schedule(5000, 30)),
+        "mini": WorldModelJob(_ASKED, _ASKED, Schedule(5000, 30)),
         "paper": WorldModelJob(
-            *_ASKED, _PAPER_PEVA, vae=OFFICIAL_VAE, size="XXL/2", image_size=224, crop=0.75, context_size=15,
+            _ASKED, _ASKED, _PAPER_PEVA, vae=OFFICIAL_VAE, size="XXL/2", image_size=224, crop=0.75, context_size=15,
             max_skip=64, prediction="epsilon", **_PAPER,
         ),
     },

@@ -22,6 +22,6 @@ def resize(images: Tensor, size: int, mode: str = "bilinear") -> Tensor:
 
 
 def reframe(images: Tensor, size: int, crop: float) -> Tensor:
-    """A camera's whole views (..., C, H, H) as a model takes them: the middle `crop` of the rows, stretched to `size`."""
+    """Whole views (..., C, H, H) as a model takes them: the middle `crop` of the rows, stretched to `size`."""
     margin = round(images.shape[-2] * (1 - crop) / 2)
     return resize(images[..., margin:-margin, :], size, "bicubic") if margin else resize(images, size)

@@ -5,7 +5,7 @@ import json
 import pickle
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -71,9 +71,7 @@ def read_torch_file(path: Path) -> dict[str, Any]:
     return contents
 
 
-@cache
-def _adapter(cls: type) -> TypeAdapter[Any]:
-    return TypeAdapter(cls)
+_adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def as_json(record: Any) -> Any:
@@ -84,9 +82,9 @@ def as_json(record: Any) -> Any:
 def from_json(cls: type[T], fields: object, problem: str) -> T:
     """The inverse of `as_json`. A ValueError begins with `problem`, and names the fields at fault."""
     try:
-        return _adapter(cls).validate_python(fields, extra="forbid")  # type: ignore[arg-type]
+        return _adapter(cls).validate_python(fields, extra="forbid")
     except ValidationError as error:
-        schema = _adapter(cls).json_schema()  # type: ignore[arg-type]
+        schema = _adapter(cls).json_schema()
         known = {key for part in (schema, *schema.get("$defs", {}).values()) for key in part.get("properties", ())}
         faults = (
             f"{'.'.join(map(str, fault['loc'])) or 'its settings'}: "

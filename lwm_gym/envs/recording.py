@@ -106,5 +106,9 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     def _finish(self) -> None:
         if self._write is not None:
             self._write = None
-            self._open.close()
+            try:
+                self._open.close()
+            finally:
+                if self._path.stat().st_size == 0:  # only the claim on its number was written
+                    self._path.unlink()
             self.paths.append(self._path)

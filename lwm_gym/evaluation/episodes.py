@@ -73,7 +73,8 @@ def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) ->
 
 def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, number: int, seed: int) -> Episode:
     (observation, agent_seed), real = start_episode(env, task, number, seed), unwrap(env)
-    initial, final, actions = {0: _errors(real.progress.info(), "initial_")}, {}, []
+    initial, final = {0: _errors(real.progress.info(), "initial_")}, {}
+    actions: list[tuple[float, ...]] = []
     seconds, failure, iterations = 0.0, None, None
     while real.progress.frames_left:
         clock = time.perf_counter()

@@ -12,10 +12,9 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..evaluation.harness import choose_tasks
 from ..report.page import Media, Section
 from ..report.plots import png
-from ..viz.overlay import ORANGE, WHITE, overlay, sheet, to_picture, with_waypoints
+from ..viz.overlay import ORANGE, WHITE, Tile, overlay, sheet, to_picture, with_waypoints
 from .study import Study
 
-Tile = tuple[str, Image.Image]
 _WISHES = {
     "walk left": waypoint_action(pelvis=(-0.25, 0.1), head=(-0.25, -0.12)),
     "walk ahead": waypoint_action(pelvis=(0.0, 0.1), head=(0.0, -0.12)),

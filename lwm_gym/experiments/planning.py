@@ -110,7 +110,7 @@ def iterations(study: Study) -> list[Section]:
             if run
         }
 
-    text = "The MJE in metres had the search stopped there, by the number of samples an iteration. It is no running minimum."
+    text = "The MJE in metres had the search stopped there, by samples an iteration. It is no running minimum."
     panels = {"MJE (m)": curves("mje"), "Lowest cost so far": curves("cost")}
     return [_curves("iterations", "MJE and cost against iterations", text, "Iteration", range(1, count + 1), panels)]
 
@@ -134,7 +134,7 @@ def horizons(study: Study) -> list[Section]:
     starts = np.array([episode.initial[2] for episode in next(iter(pooled.values()))])
     buckets = np.array_split(starts.argsort(), min(_BUCKETS, len(starts)))
     bucketed = {name: [[run[place] for place in bucket] for bucket in buckets] for name, run in pooled.items()}
-    text = f"MJE in metres, with {samples} samples an iteration. The lifted plan keeps its length; the joint plan matches the horizon."
+    text = f"MJE in metres, at {samples} samples. The lifted plan keeps its length; the joint plan spans the horizon."
     return [
         _curves("horizons", "Goal horizons", text, "Frames to the goal", design.horizons, curves(runs)),
         _curves(

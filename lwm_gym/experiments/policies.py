@@ -85,7 +85,10 @@ def policies(study: Study) -> list[Section]:
         "of figures are with the true goal."
     )
     return [
-        Section("policies", "Policy ablations", text, Table({"Policy": "", "Unconditioned MJE (m)": ".3f", **joints}, ablations)),
+        Section(
+            "policies", "Policy ablations", text,
+            Table({"Policy": "", "Unconditioned MJE (m)": ".3f", **joints}, ablations),
+        ),
         Section(
             "visibility", "Joints in and out of view",
             f"The leaves' error, by whether their goal is in the starting view, as {trial.in_view.mean():.0%} are.",

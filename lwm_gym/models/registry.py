@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import huggingface_hub
 import torch
@@ -29,7 +30,8 @@ _COSTS = ("rotation", "pixel", "dino", "dreamsim")
 _OFFICIAL_SUFFIXES = (".pth", ".pt", ".tar")
 
 
-class Kind(NamedTuple):
+@dataclass(frozen=True)
+class Kind:
     name: str
     bundled: tuple[str, ...]
     classes: tuple[type[Checkpointed], ...]

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib import rc_context
@@ -11,7 +12,7 @@ from PIL import Image
 from ..evaluation.statistics import Estimate
 
 # Users' names stay text, even with dollar signs in them.
-_STYLE = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "figure.dpi": 110}
+_STYLE: Any = {"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False, "figure.dpi": 110}
 
 
 def png(picture: Image.Image | Figure) -> bytes:

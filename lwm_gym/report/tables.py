@@ -31,7 +31,7 @@ class Table:
     def csv(self) -> str:
         """An estimate takes three columns. Text that a spreadsheet would run as a formula gets a leading quote."""
         wide = [any(isinstance(cell, Estimate) for cell in column) for column in zip(*self.rows, strict=True)]
-        header = [Estimate(name, f"{name} low", f"{name} high") for name in self.columns]  # type: ignore[arg-type]
+        header: list[Cell] = [Estimate(name, f"{name} low", f"{name} high") for name in self.columns]  # type: ignore[arg-type]
         writer = csv.writer(text := io.StringIO())
         for row in [header, *self.rows]:
             spread = (cell if isinstance(cell, Estimate) else (cell, None, None) for cell in row)

@@ -132,7 +132,8 @@ class PolicyObjective:
             goal = goal + _JITTER * torch.from_numpy(share.normal(1, 1) * share.normal(*goal.shape[1:]))
         if config.waypoint_size:
             goal = goal.masked_fill(dropped[..., None], MASKED)
-        tokens = self._cache and self._cache.read([(r, frames_before(start, frames)) for r, start in batch.starts])
+        wanted = [(recording, frames_before(start, frames)) for recording, start in batch.starts]
+        tokens = self._cache.read(wanted) if self._cache else None
         return examples._replace(goal=goal, masked=masked, tokens=tokens)
 
     def loss(self, model: Policy, examples: Examples, noise: Noise) -> Tensor:

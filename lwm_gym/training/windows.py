@@ -31,7 +31,7 @@ class Batch(NamedTuple):
     starts: list[Start]
 
     def rows(self, rows: np.ndarray) -> "Batch":
-        context = Context(*(part[rows] for part in (self.context.images, self.context.poses, self.context.offsets)))
+        context = Context(self.context.images[rows], self.context.poses[rows], self.context.offsets[rows])
         return Batch(context, self.future[rows], [self.starts[row] for row in rows])
 
     def waypoints(self, depth: bool) -> Tensor:

@@ -14,6 +14,8 @@ from ..body.skeleton import PARENTS
 from ..body.waypoints import draw_waypoints
 
 Colour = tuple[int, int, int]
+Tile = tuple[str, Image.Image]
+"""A caption and its picture."""
 WHITE, ORANGE = (236, 238, 242), (255, 158, 66)
 TILE = 192
 
@@ -57,7 +59,7 @@ def overlay(
     return picture if waypoints is None else with_waypoints(picture, waypoints, 4, camera.crop)
 
 
-def sheet(rows: Sequence[Sequence[tuple[str, Image.Image]]]) -> Image.Image:
+def sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
     """Rows of tiles of one size, each with its caption."""
     pitch = rows[0][0][1].width + 4
     page = Image.new("RGB", (pitch * max(map(len, rows)) - 4, pitch * len(rows) - 4), "white")

@@ -30,3 +30,7 @@ def writing_video(path: Path, fps: int) -> Iterator[Write]:
             writers[0].write_frame(frame)
 
         yield write
+        encoders = [writer.proc for writer in writers]
+        stack.close()
+        if any(encoder.returncode for encoder in encoders):  # which moviepy would pass over
+            raise OSError(f"ffmpeg could not finish the video {path}; free some disk space")

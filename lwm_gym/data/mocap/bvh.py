@@ -95,16 +95,15 @@ def _animate(joints: list[_Joint], table: np.ndarray, fps: float) -> Animation:
     turns[-1] = np.eye(3)  # the last row is the world, which is the roots' parent
     for number, joint in enumerate(joints):
         place, offset = np.tile(joint.offset, (len(table), 1)), np.array(joint.offset)
-        order, angles = "", []
-        for name, column in joint.channels.items():
-            if name.endswith("position"):
-                place[:, "xyz".index(name[0])] = table[:, column]
-            else:
-                order, angles = order + name[0].upper(), [*angles, column]
+        angles = {name[0].upper(): column for name, column in joint.channels.items() if name.endswith("rotation")}
+        for axis, name in enumerate(("xposition", "yposition", "zposition")):
+            if name in joint.channels:
+                place[:, axis] = table[:, joint.channels[name]]
         # Most exporters' positions take the offset's place. Those that add to it leave them near zero.
         if joint.parent >= 0 and np.abs(place).max() < 0.2 * np.abs(offset).max():
             place += offset
-        turn = Rotation.from_euler(order, table[:, angles], degrees=True).as_matrix() if order else np.eye(3)
+        order, columns = "".join(angles), list(angles.values())
+        turn = Rotation.from_euler(order, table[:, columns], degrees=True).as_matrix() if order else np.eye(3)
         points[number] = points[joint.parent] + (turns[joint.parent] @ place[..., None])[..., 0]
         turns[number], rest[number] = turns[joint.parent] @ turn, rest[joint.parent] + offset
     parts = (

@@ -14,7 +14,9 @@ _SEGMENTS, _RIGHT_LEG = 23, slice(15, 18)
 
 
 def read_mvnx(path: Path) -> Motion:
-    fps, turns, places = 0.0, [], []
+    turns: list[np.ndarray] = []
+    places: list[np.ndarray] = []
+    fps = 0.0
     try:
         for _, element in iterparse(path):
             if (tag := element.tag.rpartition("}")[2]) == "subject":

@@ -38,7 +38,7 @@ def read_raw(folder: Path) -> list[Take]:
     (device, worlds), head = track(suit.times[samples]), suit.segments(samples)[:, HEAD]
     if not (unbroken := worlds[:-1] == worlds[1:]).any():
         raise ValueError("its trajectory does not cover its video; check that they are of one sequence")
-    device_from_head = solve_hand_eye(*(np.linalg.solve(path[:-1], path[1:])[unbroken] for path in (device, head)))
+    device_from_head = solve_hand_eye(device, head, unbroken)
     camera = mounted(video.lens, np.linalg.solve(device_from_head, video.device_from_camera))
 
     # The body is looked up at each chosen frame's own time, so that a quick turn of the head stays aligned with it.

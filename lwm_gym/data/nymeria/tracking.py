@@ -45,11 +45,12 @@ class Trajectory:
         return transforms(self._poses[samples, :4], self._poses[samples, 4:])
 
 
-def solve_hand_eye(device: np.ndarray, head: np.ndarray) -> np.ndarray:
-    """The constant device-from-head transform (4, 4), from the same short moves (M, 4, 4) in each one's own frame.
+def solve_hand_eye(device_path: np.ndarray, head_path: np.ndarray, unbroken: np.ndarray) -> np.ndarray:
+    """The constant device-from-head transform (4, 4), from each one's poses (M + 1, 4, 4) in its own world.
 
-    The suit's drift barely shows in a short move. The transform Z solves `device @ Z = Z @ head`.
+    The transform Z solves `device @ Z = Z @ head` for their `unbroken` (M,) short moves, in which drift barely shows.
     """
+    device, head = (np.linalg.solve(path[:-1], path[1:])[unbroken] for path in (device_path, head_path))
     a, b = (Rotation.from_matrix(moves[:, :3, :3]).as_rotvec() for moves in (device, head))
     if len(b) < 10 or np.linalg.svd(b, compute_uv=False)[1] < 0.05:
         raise ValueError("its head never turns about two axes, so the glasses' place on it cannot be found")
@@ -57,5 +58,9 @@ def solve_hand_eye(device: np.ndarray, head: np.ndarray) -> np.ndarray:
     if np.median(np.linalg.norm(a - b @ turn.T, axis=1)) > 0.5 * np.median(np.linalg.norm(a, axis=1)):
         raise ValueError("its head and glasses do not turn together; check that its files are of one sequence")
     known = head[:, :3, 3] @ turn.T - device[:, :3, 3]
-    shift = np.linalg.lstsq((device[:, :3, :3] - np.eye(3)).reshape(-1, 3), known.ravel())[0]
+    # A steady drift of the suit, along its world's axes and about its vertical, would bias the shift. So fit that too.
+    starts = head_path[:-1][unbroken]
+    drift = np.dstack([np.tile(np.eye(3), (len(starts), 1, 1)), np.cross([0, 0, 1], starts[:, :3, 3])])
+    effects = np.dstack([device[:, :3, :3] - np.eye(3), turn @ starts[:, :3, :3].mT @ drift])
+    shift = np.linalg.lstsq(effects.reshape(-1, 7), known.ravel())[0][:3]
     return np.block([[turn, shift[:, None]], [np.eye(4)[3]]])

@@ -1,6 +1,7 @@
 """The RGB frames, clocks and calibration of an Aria recording, through projectaria-tools."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ class AriaVideo:
         with needs_extra("aria"):
             from projectaria_tools.core import data_provider, sensor_data, stream_id
 
-        provider = data_provider.create_vrs_data_provider(str(path)) if path.is_file() else None
+        provider: Any = data_provider.create_vrs_data_provider(str(path)) if path.is_file() else None
         self._provider, self._stream, clock = provider, stream_id.StreamId("214-1"), sensor_data.TimeDomain.TIME_CODE
         if provider is None or str(self._stream) not in map(str, provider.get_all_streams()):
             raise ValueError(f"{path} is missing, damaged or without RGB frames; download it again")

@@ -28,11 +28,11 @@ class Inference:
     vae: str = OFFICIAL_VAE
 
     def configure(self, network: NetworkConfig) -> PevaConfig:
+        frames = min(_PLANNER_CONTEXT, network.context_size) if self.context_frames is None else self.context_frames
         return PevaConfig(
             network, replace(ARIA, crop=self.crop), prediction="epsilon", max_skip=64, fast_steps=self.fast_steps,
             standard_steps=self.fast_steps, translation_scale=self.translation_scale, vae=self.vae,
-            context_frames=min(_PLANNER_CONTEXT, network.context_size) if self.context_frames is None else self.context_frames,
-            reference_steps=self.steps, default_fidelity="reference",
+            context_frames=frames, reference_steps=self.steps, default_fidelity="reference",
         )  # fmt: skip
 
 

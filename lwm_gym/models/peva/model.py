@@ -1,5 +1,6 @@
 """A world model that generates frames with PEVA's network: as latents, pixels, or a reprojected frame's correction."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -56,7 +57,9 @@ class PevaConfig:
         if self.guide and (self.vae or (self.guide.camera, self.guide.image_size) != (self.camera, self.image_size)):
             raise ValueError("a guide needs a model on pixels, with its own camera and image size")
         check_count("the image size", self.image_size, 8, MAX_IMAGE_SIZE)
-        check_count("context_frames", self.context_frames or 1, 1, network.context_size)
+        check_count(
+            "context_frames", 1 if self.context_frames is None else self.context_frames, 1, network.context_size
+        )
         for name, least in (("max_skip", 1), ("fast_steps", 1), ("standard_steps", 1), ("reference_steps", 2)):
             check_count(name, getattr(self, name), least, 1000)
         if not all(abs(scale) < 1e3 for scale in self.translation_scale):
@@ -143,7 +146,13 @@ class Peva(Checkpointed):
         return self.encode(context.last(self.window).images)
 
     def prepare(
-        self, past: Tensor, view: Tensor | None, actions: Tensor, skips: Tensor, noise: Noise | None
+        self,
+        past: Tensor,
+        view: Tensor | None,
+        actions: Tensor,
+        skips: Tensor,
+        noise: Noise | None,
+        make: Callable[..., Denoiser] = make_denoiser,
     ) -> Denoiser:
         """The denoiser for combined `actions` (N, 48) over `skips` (N,) frames, after the encoded frames `past`.
 
@@ -151,10 +160,10 @@ class Peva(Checkpointed):
         """
         scaled = scale_actions(actions, self.config.translation_scale)
         if view is None:
-            return make_denoiser(self.network, draw_latents(past, noise) if self.config.vae else past, scaled, skips)
+            return make(self.network, draw_latents(past, noise) if self.config.vae else past, scaled, skips)
         # A context frame is its own guide, fully seen, and needs no correction.
         past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, 0))
-        return make_denoiser(self.network, past, scaled, skips, 4 * view - 2)
+        return make(self.network, past, scaled, skips, 4 * view - 2)
 
     def look(self, sources: Sources | None, context: Context, actions: Tensor) -> Tensor | None:
         """The guide's view after combined `actions` (N, 48)."""

@@ -45,7 +45,7 @@ class Policy(Checkpointed):
         self.register_buffer("action_std", torch.ones(POSE_DIM))
         self.register_buffer("waypoint_examples", torch.zeros(PRIOR_EXAMPLES, 4 * config.waypoint_size))
         tokens = len(getattr(self.vision_encoder, "positional_encoding", ()))
-        self.bytes_per_row = 4 * (tokens * (16 * width + 2 * config.heads * tokens) + 200 * config.image_size**2)
+        self.bytes_per_row = 4 * (tokens * (12 * width + config.heads * tokens) + 40 * config.image_size**2)
 
     @property
     def prior(self) -> Prior:

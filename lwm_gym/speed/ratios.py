@@ -1,0 +1,162 @@
+"""Our fast paths against the paper's recipe, on the same weights, precision, kernels and threads."""
+
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+from lwm_agents import CEMAgent
+
+from ..core.devices import Runtime
+from ..core.noise import normal, seeded_noise
+from ..core.records import Context
+from ..envs.dynamics import Dynamics
+from ..envs.lifted_ego import LiftedEgoEnv
+from ..models.checkpoints import M
+from ..models.costs import pixel_cost
+from ..models.peva.model import Peva, PevaConfig, make_denoiser
+from ..models.peva.network import NetworkConfig
+from ..models.policy.config import PolicyConfig
+from ..models.policy.model import Policy
+from ..models.simulator import Simulator
+from .baseline import all_tokens_denoiser
+
+T = TypeVar("T")
+_PART = 4  # denoising steps, which all cost the same
+_PLANS = 5
+
+
+@dataclass(frozen=True)
+class Timing:
+    baseline_seconds: float
+    seconds: float
+    difference: float | None  # between the two outputs, relative to the largest value; None for an approximation
+    scaling: str  # how the baseline's time follows from the part that was run
+
+
+def timed(work: Callable[[], T]) -> tuple[T, float]:
+    """The result, and the seconds until a GPU has finished too."""
+    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
+    wait()
+    clock, result = time.perf_counter(), work()
+    wait()
+    return result, time.perf_counter() - clock
+
+
+def random_weights(build: Callable[[], M], runtime: Runtime) -> M:
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        (model := build().eval().requires_grad_(False)).deploy(runtime)
+    return model
+
+
+def _difference(baseline: Tensor, ours: Tensor) -> float:
+    return float((baseline - ours).abs().max() / baseline.abs().max())
+
+
+def repeat(context: Context, count: int) -> Context:
+    """A past of its own for each candidate, as the reference keeps."""
+    return Context.join([context] * count)
+
+
+class _Latents(Peva):
+    """A PEVA on latents that is timed without its VAE."""
+
+    vae = None
+
+
+@torch.no_grad()
+def time_peva(config: NetworkConfig, frames: int, steps: int, runtime: Runtime) -> Timing:
+    """One whole sample after `frames` of context, with random weights."""
+    settings = PevaConfig(replace(config, context_size=frames), prediction="epsilon", vae="unused")
+    model = random_weights(partial(_Latents, settings), runtime)
+    latents = normal(seeded_noise(0, 1), frames + 1, config.in_channels, *[config.input_size] * 2).to(runtime.device)
+    inputs = latents[:, :-1], 0.1 * normal(seeded_noise(1, 1), config.action_size).to(latents), latents.new_ones(1)
+
+    def sample(make: Callable[..., Any], count: int) -> Tensor:
+        with model.lower_precision():
+            return model.diffusion.sample(make(model.network, *inputs), latents[:, -1], count, seeded_noise(0, 1))
+
+    part, slow = min(_PART, steps), partial(sample, all_tokens_denoiser)
+    difference = _difference(slow(2), sample(make_denoiser, 2))  # which also warms both up
+    before, ours, after = (
+        timed(work)[1] for work in (partial(slow, part), partial(sample, make_denoiser, steps), partial(slow, part))
+    )
+    return Timing((before + after) * steps / (2 * part), ours, difference, f"{2 * part} of {steps} steps")
+
+
+@torch.no_grad()
+def time_policy(config: PolicyConfig, candidates: int, runtime: Runtime) -> Timing:
+    """Lifting `candidates` from one context, with random weights."""
+    policy, rows = random_weights(partial(Policy, config), runtime), seeded_noise(0, 1)
+    shape = (config.context_frames, 3, config.image_size, config.image_size)
+    images, poses = (
+        (40 * normal(rows, *shape) + 128).clamp(0, 255).byte(),
+        0.1 * normal(rows, config.context_frames, 48),
+    )
+    context = Context.from_world(images, poses, torch.zeros(1, 15, 3)).to(runtime.device)
+    waypoints = 0.2 * normal(seeded_noise(1, candidates), 8).to(runtime.device)
+    lift, part = Dynamics(Simulator(), policy, pixel_cost, "fast", runtime).lift, max(1, candidates // 4)
+    lift(context, waypoints[:1], seeded_noise(2, 1))
+    slow, baseline = timed(lambda: lift(repeat(context, part), waypoints[:part], seeded_noise(2, candidates)[:part]))
+    fast, seconds = timed(lambda: lift(context, waypoints, seeded_noise(2, candidates)))
+    return Timing(
+        baseline * candidates / part, seconds, _difference(slow, fast[:part]), f"{part} of {candidates} candidates"
+    )
+
+
+def _plans(env: LiftedEgoEnv, agent: CEMAgent) -> Callable[[], object]:
+    """Plans for a few tasks, warmed up."""
+    observations = [env.reset(options={"task": task})[0] for task in range(_PLANS)]
+    agent.plan(observations[0])
+    return lambda: [agent.plan(observation) for observation in observations]
+
+
+@torch.no_grad()
+def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
+    """A default plan, against the reference's 64 steps for each of 8 frames, with every context encoded anew."""
+    seconds = timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)))[1] / _PLANS
+    model, dynamics, noise = env.dynamics.world_model, env.dynamics, seeded_noise(0, samples)
+    assert isinstance(model, Peva)
+    context, waypoints = repeat(env.progress.context, samples), 0.2 * normal(noise, 8).to(env.device)
+    actions, lifting = timed(lambda: dynamics.lift(context, waypoints, noise))
+
+    def encode() -> Any:
+        view = model.look(model.guide.sources(context) if model.guide else None, context, actions[:, 0])
+        past = model.encode(context.last(model.window).images)
+        return model.prepare(past, view, actions[:, 0], actions.new_ones(samples), noise, all_tokens_denoiser)
+
+    with model.lower_precision():
+        denoiser, encoding = timed(encode)
+        start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
+        step = timed(lambda: model.diffusion.sample(denoiser, start, 2 * _PART, noise))[1] / (2 * _PART)
+    scoring = timed(lambda: dynamics.costs(context.images[:, -1], env.progress.goal_image))[1]
+    baseline = iterations * (lifting + actions.shape[1] * (encoding + model.config.reference_steps * step) + scoring)
+    return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {2 * _PART} of 64 steps")
+
+
+def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str, float]:
+    """The shares of a plan's time outside the two models and the cost, and in the world model's reprojection."""
+    model: Any = env.dynamics.world_model
+    watched = [(env.policy, "lift"), (model, "predict"), (type(env.dynamics.cost), "__call__"), (model.guide, "view")]
+    plan, spent = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)), [0.0] * len(watched)
+
+    def watch(number: int, function: Callable[..., Any]) -> Callable[..., Any]:
+        def watching(*args: Any) -> Any:
+            result, seconds = timed(partial(function, *args))
+            spent[number] += seconds
+            return result
+
+        return watching
+
+    with ExitStack() as patches:
+        for number, (owner, name) in enumerate(watched):
+            patches.enter_context(patch.object(owner, name, watch(number, getattr(owner, name))))
+        total = timed(plan)[1]
+    return {"outside_models_and_cost": 1 - sum(spent[:3]) / total, "reprojection": spent[3] / total}

@@ -1,0 +1,53 @@
+"""How well a PEVA of the paper's kind uses its device. It is meant for a GPU."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from lwm_agents import CEMAgent
+
+from ..core.devices import Runtime
+from ..core.noise import seeded_noise
+from ..envs.lifted_ego import LiftedEgoEnv
+from ..models.official.peva import Inference
+from ..models.peva.model import Peva
+from ..models.peva.network import NetworkConfig
+from ..models.policy.config import PolicyConfig
+from ..models.policy.model import Policy
+from .ratios import random_weights, timed
+
+
+def _multiply_rate(runtime: Runtime) -> float:
+    """FLOP a second in large square matrix products."""
+    side = 8192 if runtime.device.type == "cuda" else 1024
+    matrix = torch.randn(side, side, device=runtime.device, dtype=torch.bfloat16 if runtime.bfloat16 else torch.float32)
+    return 10 * 2 * side**3 / min(timed(lambda: [matrix @ matrix for _ in range(10)])[1] for _ in range(3))
+
+
+def _frame_flops(model: Peva) -> float:
+    """Of the transformer's matrix products for one generated frame. The VAE's are left out, though its time is not."""
+    network, frames, steps = model.config.network, model.window, model.config.reference_steps
+    tokens = network.depth * model.network.pos_embed[0].numel()
+    attention = 4 * model.network.pos_embed.shape[1] * (frames + 1)
+    return tokens * (steps * (28 * network.width + attention) + 4 * frames * network.width)
+
+
+@torch.no_grad()
+def time_rollout(
+    network: NetworkConfig, policy: PolicyConfig, inference: Inference, samples: int, iterations: int, runtime: Runtime
+) -> dict[str, float]:
+    """With random weights and the real VAE: two exact frames for `samples` candidates, and a whole fast plan."""
+    model = random_weights(partial(Peva, inference.configure(network)), runtime)
+    lifting = random_weights(partial(Policy, replace(policy, camera=model.camera)), runtime)
+    env = LiftedEgoEnv(world_model=model, policy=lifting, goals=1, device=str(runtime.device))
+    observation, _ = env.reset(seed=0)
+    rows = min(samples, runtime.rows(model))
+    actions = env.task.actions[None, :2].expand(rows, -1, -1).to(runtime.device)
+    exact = partial(model.predict, env.progress.context, actions, seeded_noise(0, rows))
+    plan = partial(CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast").plan, observation)
+    _, _, exact_seconds, plan_seconds = (
+        timed(work)[1] for work in (partial(exact, "stepwise"), plan, partial(exact, "reference"), plan)
+    )
+    rate = 2 * rows * _frame_flops(model) / exact_seconds
+    return {"exact_rollout_share_of_multiply_rate": rate / _multiply_rate(runtime), "fast_plan_seconds": plan_seconds}

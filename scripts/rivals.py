@@ -1,0 +1,80 @@
+"""Other libraries' solvers as agents, for `lwm eval --agent scripts/rivals.py:SwmCEM`. They plan one waypoint action.
+
+They get our model and cost, and start from the mean and spread of our prior. The first two need stable-worldmodel.
+"""
+
+import io
+from contextlib import redirect_stdout
+from types import SimpleNamespace
+from typing import Any, ClassVar
+
+import cma
+import gymnasium as gym
+import numpy as np
+import torch
+
+from lwm_agents import Agent
+from lwm_gym import Scorer
+from lwm_gym.envs.observations import Observation
+
+SAMPLES, ITERATIONS = 64, 6
+
+
+class _Rival(Agent):
+    """`spread` multiplies the prior's. The other settings are the solver's own."""
+
+    def __init__(
+        self, env: gym.Env[Any, Any], seed: int | None = None, *, spread: float = 1.0, **settings: Any
+    ) -> None:
+        super().__init__(env, seed)
+        self.spread, self.settings = spread, settings
+
+    def plan(self, observation: Observation) -> np.ndarray:
+        score = Scorer(self.env, observation, int(self.rng.integers(2**31)))
+        mean, std = score.prior.mean.ravel(), self.spread * score.prior.std.ravel()
+        found = self.minimise(lambda points: score(mean + std * np.asarray(points)), score.size)
+        self.model_calls += score.model_calls
+        return (mean + std * found).reshape(score.shape)
+
+    def minimise(self, function: Any, size: int) -> np.ndarray:
+        """From a standard normal start."""
+        raise NotImplementedError
+
+
+class SwmCEM(_Rival):
+    solver: ClassVar[str] = "CEMSolver"
+
+    def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, topk: int = 8, **settings: Any) -> None:
+        super().__init__(env, seed, topk=topk, **settings)
+
+    def minimise(self, function: Any, size: int) -> np.ndarray:
+        from stable_worldmodel import solver
+
+        model = SimpleNamespace(get_cost=lambda _, plans: torch.tensor(function(plans[0, :, 0])).float()[None])
+        seed = int(self.rng.integers(2**31))
+        search = getattr(solver, self.solver)(
+            model, num_samples=SAMPLES, n_steps=ITERATIONS, seed=seed, **self.settings
+        )
+        search.configure(
+            action_space=gym.spaces.Box(-9, 9, (1, size)), n_envs=1, config=SimpleNamespace(horizon=1, action_block=1)
+        )
+        with redirect_stdout(io.StringIO()):
+            return search.solve({"task": torch.zeros(1, 1)})["actions"].flatten().numpy()
+
+
+class SwmMPPI(SwmCEM):
+    solver = "MPPISolver"
+
+    def __init__(
+        self, env: gym.Env[Any, Any], seed: int | None = None, *, temperature: float = 0.5, **settings: Any
+    ) -> None:
+        super().__init__(env, seed, temperature=temperature, **settings)
+
+
+class PyCMA(_Rival):
+    def minimise(self, function: Any, size: int) -> np.ndarray:
+        options = {"popsize": SAMPLES, "seed": 1 + int(self.rng.integers(2**31)), "verbose": -9}
+        strategy = cma.CMAEvolutionStrategy(np.zeros(size), 1.0, options)
+        for _ in range(ITERATIONS):
+            strategy.tell(points := strategy.ask(), function(points).tolist())
+        return strategy.result.xfavorite
