@@ -61,7 +61,7 @@ class RefineAgent(CEMAgent):
         pose = _pose(observation)
         ends = integrate(pose.expand(len(motions), -1), torch.from_numpy(motions))[:, -1]
         detour = mje(ends[:, None], self._usual_ends)[..., 2].amin(1).numpy()
-        return costs + self.caution * np.abs(costs) * detour, motions
+        return costs * (1 + self.caution * np.sign(costs) * detour), motions
 
     def plan(self, observation: Observation) -> np.ndarray:
         self.rewind(self._habit, observation)

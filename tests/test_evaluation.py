@@ -122,7 +122,7 @@ def test_the_figures_by_ground_truth_bound_the_executed_one(tmp_path):
     )
     searches = [episode for episode in episodes(tmp_path).values() if episode["iterations"]]
     assert len(searches) == 6
-    assert all(e["iterations"][2]["mje"] == pytest.approx(e["final"][2], abs=0.01) for e in searches)
+    assert all(e["iterations"][2]["mje"] == pytest.approx(e["final"][2], rel=0.02) for e in searches)
 
 
 FLAKY = """

@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT, lwm
 from importlinter.cli import lint_imports
 from rigs import walking_bvh
+from test_nymeria import write_processed
 
 from lwm_gym.cli.main import main
 
@@ -48,6 +49,7 @@ def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
 
 
 SMALL = {
+    "import": "--workers 0",
     "generate": "--recordings 1 --frames 20",
     "train": "--steps 1 --batch-size 3",
     "eval": "--num-tasks 1",
@@ -57,8 +59,13 @@ SMALL = {
 @pytest.mark.parametrize("page", [name for name, lines in COMMANDS.items() if lines])
 def test_the_docs_commands_run_at_a_small_size(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
+    for number in range(3 * (page == "nymeria.md")):
+        track = write_processed(tmp_path / f"nymeria/track{number}", frames=12)
+        (track / "metadata.json").write_text(json.dumps({"location": f"Loc_0{number + 4}"}))
     (tmp_path / "takes").mkdir()
     (tmp_path / "takes/walk.bvh").write_text(walking_bvh())
+    if page == "training.md":
+        lwm("data generate --out data", SMALL["generate"])
     for words in map(str.split, COMMANDS[page]):
         main([*words, *(option for word in words[:2] for option in SMALL.get(word, "").split())])
         assert capsys.readouterr().out

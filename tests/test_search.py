@@ -89,7 +89,10 @@ def test_the_smallest_searches_work_or_say_why_not(build, mode):
 
 
 def test_the_scale_of_the_cost_changes_nothing(planner):
-    means = [minimise(planner, lambda x, k=k: k * np.square(x - 0.2).sum(1))[-1].belief.mean for k in (1, 1000)]
+    means = []
+    for scale in (1, 1000):
+        planner.reset(0)
+        means.append(minimise(planner, lambda x, scale=scale: scale * np.square(x - 0.2).sum(1))[-1].belief.mean)
     assert means[1] == pytest.approx(means[0], abs=1e-9)
 
 

@@ -6,13 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import tyro
 
 from ..body.camera import ARIA
-from ..body.skeleton import FPS
-from ..body.waypoints import project_waypoints
-from ..core.errors import check_choice, check_count
+from ..core.errors import check_count
 from ..core.storage import replacing
 from ..data.benchmark import HOMES, Homes, Manifest, Split, build_benchmark
 from ..data.dataset import Dataset, Header
@@ -21,8 +18,7 @@ from ..data.mocap.retarget import Hints
 from ..data.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
 from ..data.replay import import_motion, record_actor
 from ..data.splits import Grouping, split_dataset
-from ..data.tasks import worth_planning
-from ..viz.overlay import ORANGE, WHITE, Tile, overlay, sheet
+from ..viz.datasets import draw_dataset
 from .console import messages, progress_bar, results
 from .parallel import run_jobs
 
@@ -186,26 +182,9 @@ def show(data: Path, /, out: Path, recording: str | None = None, rows: int = 4, 
         rows: Rows of six frames.
         seed: Chooses the recordings and frames.
     """
-    check_count("rows", rows, 1, 100)
-    recordings, rng, ahead = Dataset(data).recordings, np.random.default_rng(seed), 2 * FPS
-    tiles: list[list[Tile]] = []
-    names = [name for name, one in recordings.items() if one.length > ahead]
-    if not names:
-        raise ValueError(f"{data} has no recording of more than 2 s")
-    check_choice("recording", recording or names[0], names)
-    for name in [recording] * rows if recording else rng.choice(names, rows, replace=rows > len(names)).tolist():
-        one = recordings[name]
-        (poses, offsets), camera = one.body(), one.camera
-        chances = worth_planning(camera, poses, ahead, offsets) + 1e-6  # mostly frames whose goal is in view
-        frames = np.sort(rng.choice(len(chances), min(6, len(chances)), replace=False, p=chances / chances.sum()))
-        tiles.append([])
-        for frame in frames.tolist():
-            now, later = poses[frame], poses[frame + ahead]
-            waypoints, bodies = project_waypoints(camera, now, later, offsets), [(now, WHITE), (later, ORANGE)]
-            picture = overlay(one.read("images", [frame])[0], camera, now, offsets, bodies, waypoints)
-            tiles[-1].append((f"{name[:18]} at {frame / FPS:g} s", picture))
+    picture = draw_dataset(Dataset(data), recording, rows, seed)
     with replacing(out.expanduser()) as scratch:
-        sheet(tiles).save(scratch)
+        picture.save(scratch)
     results.print(out, soft_wrap=True)
 
 

@@ -1,5 +1,6 @@
 """The frozen VAE between 8-bit images and PEVA's latents."""
 
+import warnings
 from functools import lru_cache
 from pathlib import Path
 
@@ -20,7 +21,7 @@ class Vae:
 
         source = str(Path(name).expanduser()) if name.startswith("~") else name
         try:
-            with torch.random.fork_rng(devices=[]):
+            with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):  # of its own hub calls
                 self.network, report = AutoencoderKL.from_pretrained(
                     source, use_safetensors=True, output_loading_info=True
                 )

@@ -1,0 +1,104 @@
+"""Checks that memory stays flat: over extreme steps, a large search, more recordings, and more evaluation tasks."""
+
+import resource
+import time
+from collections.abc import Callable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import numpy as np
+import psutil
+import torch
+import tyro
+
+from lwm_agents import CEMAgent
+from lwm_gym.body.skeleton import DEFAULT_OFFSETS, FPS
+from lwm_gym.core.processes import find_place
+from lwm_gym.data.dataset import Dataset, Header, Labels
+from lwm_gym.data.replay import record_actor
+from lwm_gym.envs.lifted_ego import LiftedEgoEnv
+from lwm_gym.evaluation.agents import AgentSpec
+from lwm_gym.evaluation.harness import Evaluation, Setup
+from lwm_gym.report.comparison import write_report
+from lwm_gym.training.windows import Windows
+
+
+def say(text: str) -> None:
+    now, peak = (
+        psutil.Process().memory_info().rss,
+        1000 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )  # on Linux
+    print(f"{text}: {now / 1e9:.3f} GB now, {peak / 1e9:.3f} GB at the peak", flush=True)
+
+
+def steps(folder: Path) -> None:
+    env, rng = LiftedEgoEnv("joint", goals=4, goal_deadline=500), np.random.default_rng(0)
+    for step in range(10_000):
+        if step % 2000 == 0:
+            env.reset(seed=step)
+        observation, reward, *_ = env.step(rng.choice([-1, -0.5, 0, 0.5, 1], 48))  # a pitch of 0.5 is gimbal lock
+        assert observation in env.observation_space and np.isfinite(reward)
+        if step + 1 in (1000, 10_000):
+            say(f"{step + 1} extreme steps")
+
+
+def search(folder: Path) -> None:
+    env = LiftedEgoEnv()
+    for samples in (64, 4096):
+        CEMAgent(env, 0, samples=samples, iterations=2).act(env.reset(seed=0)[0])
+        say(f"A search of {samples} samples")
+
+
+def loader(folder: Path) -> None:
+    """Recordings of 15 minutes at 224 px, as Nymeria's are. They are links to one file, to spare the disk."""
+    record_actor(source := Dataset.create(folder / "source", Header()), 5, 0, 240, range(1))
+    poses, dataset = (
+        next(iter(source.recordings.values())).read("poses").repeat(15, 1),
+        Dataset.create(folder, Header(224)),
+    )
+    blank = torch.zeros(len(poses), 3, 224, 224, dtype=torch.uint8)
+    dataset.add("0", Labels("clip", "actor", "home"), blank, poses, DEFAULT_OFFSETS)
+    del blank
+    for hours in (1, 10):
+        for number in range(len(Dataset(folder).recordings), hours * 3600 * FPS // len(poses)):
+            dataset.path_of(str(number)).hardlink_to(dataset.path_of("0"))
+        clock, rng = time.perf_counter(), np.random.default_rng(0)
+        windows, opened = Windows([folder], 8, 1, crop=0.75), time.perf_counter()
+        for _ in range(20):
+            windows.sample(rng.random(32), 4)
+        say(
+            f"{hours} h: opened in {opened - clock:.1f} s, {20 * 32 / (time.perf_counter() - opened):.0f} windows a second"
+        )
+
+
+def evaluation(folder: Path) -> None:
+    dataset = Dataset.create(folder / "tasks", Header())
+    for number in range(16):
+        record_actor(dataset, 5, number, 240, range(200))
+    for agent, count in (("random", 128), ("random", 1280), ("cem", 32)):
+        run = Evaluation(
+            folder / f"{agent}-{count}",
+            Setup(str(dataset.folder)),
+            [AgentSpec.parse(agent, "waypoint")],
+            count,
+            find_place("auto"),
+        )
+        clock = time.perf_counter()
+        run.run(lambda _: None)
+        seconds, runs = time.perf_counter() - clock, run.collect()
+        write_report(run.results, runs, lambda _: folder / "no video")
+        say(
+            f"{count} tasks of {agent}: {sum(episode.seconds for episode in runs[0]):.1f} s in the agent, {seconds:.1f} s in all"
+        )
+
+
+def main(check: Literal["steps", "search", "loader", "evaluation"], /) -> None:
+    """Each needs a process of its own, because the peak never falls."""
+    checks: list[Callable[[Path], None]] = [steps, search, loader, evaluation]
+    with TemporaryDirectory() as folder:
+        next(function for function in checks if function.__name__ == check)(Path(folder))
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
