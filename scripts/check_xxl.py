@@ -34,20 +34,15 @@ def main(steps: int = 2, device: str = "cpu") -> None:
         )
         writer.start()
         writer.join()
-        clock = time.perf_counter()
         env = gym.make("lwm_gym:LiftedEgo-v0", action_mode="joint", world_model=path, device=device)
         model = unwrap(env).dynamics.world_model
         assert isinstance(model, Peva)
         sizes = [value.numel() for value in model.state_dict().values()]
-        print(
-            f"{path.stat().st_size / 1e9:.1f} GB file: {sum(sizes):,} parameters, {len(sizes)} keys, {time.perf_counter() - clock:.0f} s"
-        )
+        print(f"{path.stat().st_size / 1e9:.1f} GB file: {sum(sizes):,} parameters, {len(sizes)} keys")
         env.reset(seed=0)
         clock, image = time.perf_counter(), env.step(np.zeros(48))[0]["image"]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
-        print(
-            f"A step of {steps} sampling steps: image {image.shape}, {time.perf_counter() - clock:.0f} s, peak {peak:.1f} GB"
-        )
+        print(f"One step: image {image.shape}, {time.perf_counter() - clock:.0f} s, peak {peak:.1f} GB")
 
 
 if __name__ == "__main__":

@@ -67,9 +67,7 @@ def loader(folder: Path) -> None:
         windows, opened = Windows([folder], 8, 1, crop=0.75), time.perf_counter()
         for _ in range(20):
             windows.sample(rng.random(32), 4)
-        say(
-            f"{hours} h: opened in {opened - clock:.1f} s, {20 * 32 / (time.perf_counter() - opened):.0f} windows a second"
-        )
+        say(f"{hours} h: opened in {opened - clock:.1f} s, {20 * 32 / (time.perf_counter() - opened):.0f} windows/s")
 
 
 def evaluation(folder: Path) -> None:
@@ -88,9 +86,7 @@ def evaluation(folder: Path) -> None:
         run.run(lambda _: None)
         seconds, runs = time.perf_counter() - clock, run.collect()
         write_report(run.results, runs, lambda _: folder / "no video")
-        say(
-            f"{count} tasks of {agent}: {sum(episode.seconds for episode in runs[0]):.1f} s in the agent, {seconds:.1f} s in all"
-        )
+        say(f"{count} tasks of {agent}: {sum(e.seconds for e in runs[0]):.1f} s in the agent, {seconds:.1f} s in all")
 
 
 def main(check: Literal["steps", "search", "loader", "evaluation"], /) -> None:

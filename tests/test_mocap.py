@@ -130,7 +130,8 @@ def mvnx(poses, fps, scalar_first=True):
             strict=False,
         )
     )
-    return f'<mvnx xmlns="http://www.xsens.com/mvn/mvnx"><subject frameRate="{fps}"><frames>{frames}</frames></subject></mvnx>'
+    subject = f'<subject frameRate="{fps}"><frames>{frames}</frames></subject>'
+    return f'<mvnx xmlns="http://www.xsens.com/mvn/mvnx">{subject}</mvnx>'
 
 
 def test_mvnx_gives_the_same_motion(read):

@@ -141,6 +141,13 @@ def test_a_settings_file_with_any_value_changed(tmp_path_factory, record, data):
     works_or_names_its_fault(folder, record[0])
 
 
+def test_a_horizon_that_leaves_the_u_net_nothing_to_normalise_is_refused(tmp_path):
+    path = shutil.copytree(STORED / "2/policy", tmp_path / "copy") / "config.json"
+    path.write_text(path.read_text().replace('"horizon": 8', '"horizon": 2'))
+    with pytest.raises(ValueError, match=r"config\.json.*halves down to 1"):
+        make(policy=path.parent)
+
+
 @given(
     st.integers(0, 900) | st.integers(0, 60_000),
     st.binary(min_size=1, max_size=4) | st.sampled_from([b"9", b"\xff" * 4]),

@@ -129,7 +129,8 @@ def test_the_commands_write_checkpoints_that_the_env_steps(actor_data, tmp_path,
 
 def test_the_paper_preset_trains_on_latents_the_same_with_and_without_their_cache(actor_data, tmp_path, vae):
     data = shutil.copytree(actor_data, tmp_path / "data")
-    small = "--size None --depth 1 --width 16 --heads 2 --patch-size 2 --image-size 32 --max-skip 8 --steps 3 --batch-size 2"
+    small = "--size None --depth 1 --width 16 --heads 2 --patch-size 2 --image-size 32"
+    small += " --max-skip 8 --steps 3 --batch-size 2"
     for name in ("no-cache", "cache"):
         lwm("train world-model --preset paper --data", data, "--vae", vae, small, f"--{name} --out", tmp_path / name)
         assert len(list(data.glob("cache/latents-*/*"))) == 3 * (name == "cache")

@@ -1,7 +1,7 @@
 """A procedural person who goes about a home: walks, turns, looks around, bends, reaches and handles things."""
 
 import math
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
@@ -110,6 +110,8 @@ def act_out(home: Home, frames: int, rng: np.random.Generator) -> Tensor:
         activities[rng.choice(4, p=[0.28, 0.42, 0.13, 0.17])]()
         if rng.random() < 0.7:
             script.hold(2, right_lift=0.0, left_lift=0.0)
-    intent = gaussian_filter1d(np.array([astuple(frame) for frame in script.frames]), 0.9, axis=0, mode="nearest")
+    intent = gaussian_filter1d(
+        np.array([[*vars(frame).values()] for frame in script.frames]), 0.9, axis=0, mode="nearest"
+    )
     xy, yaw, crouch, lean, look, reach, lift, target = np.split(intent[:frames], [2, 3, 4, 5, 7, 9, 11], axis=1)
     return pose_body(Cues(xy, yaw[:, 0], crouch[:, 0], lean[:, 0], look, reach, lift, target), home, rng)

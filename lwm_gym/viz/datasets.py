@@ -30,5 +30,5 @@ def draw_dataset(dataset: Dataset, recording: str | None, rows: int, seed: int) 
             now, later = poses[frame], poses[frame + ahead]
             waypoints, bodies = project_waypoints(camera, now, later, offsets), [(now, WHITE), (later, ORANGE)]
             picture = overlay(one.read("images", [frame])[0], camera, now, offsets, bodies, waypoints)
-            tiles[-1].append((f"{name[:18]} at {frame / FPS:g} s", picture))
+            tiles[-1].append((f"{name[:14]} at {frame / FPS:g} s", picture))
     return sheet(tiles)
