@@ -20,6 +20,7 @@ from lwm_gym.envs.observations import Observation
 from lwm_gym.evaluation.episodes import Iterate
 
 from .base import Agent
+from .caution import Caution
 from .search import Iteration, leaders, search
 
 
@@ -33,6 +34,7 @@ class SearchAgent(Agent):
         replan_every: Env steps before planning again, warm-started from the rest of the plan. By default, never.
         world_model: The model to plan in, if not the env's.
         fidelity: How carefully that model predicts. By default "fast", unless the model asks for another.
+        caution: How much dearer a plan is for each metre that it ends from standing still and from carrying on.
         common_noise: Whether an iteration's candidates share their random numbers.
         waypoints: The only ones to search, as in "pelvis+head". The others stay masked.
         search_mode: The action mode to search in, if not the env's. "waypoint" can drive a joint-mode env, which
@@ -51,6 +53,7 @@ class SearchAgent(Agent):
         world_model: str | Path | WorldModel | None = None,
         fidelity: Fidelity | None = None,
         search_mode: str | None = None,
+        caution: float | None = None,
         common_noise: bool = False,
         waypoints: str | Sequence[str] | None = None,
     ) -> None:
@@ -63,7 +66,7 @@ class SearchAgent(Agent):
             imagine, env, 1, world_model=world_model, fidelity=fidelity, common_noise=common_noise
         )
         self._imagined = self._look_ahead(action_mode=search_mode)
-        self._unused = _left_out(waypoints, self._imagined)
+        self._unused, self._caution = _left_out(waypoints, self._imagined), Caution(env, caution, self.search_mode)
         self.trained_on = getattr(self._imagined.dynamics.world_model, "trained_on", frozenset())
         self.search_mode, self.oracle = self._imagined.action_mode, self._imagined.oracle
         if (self.search_mode, self.action_mode) == ("joint", "waypoint"):
@@ -91,6 +94,7 @@ class SearchAgent(Agent):
                 f"a waypoint action lasts {imagined.frames_per_step} frames, but {frames} are left; "
                 "make goal_deadline and replan_every multiples of that"
             )
+        self._caution.begin(observation, self.rng)
         belief, motions = self.begin(imagined.plan_prior(observation)), []
         if self.unused_plan is not None and not lifted:
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
@@ -116,7 +120,7 @@ class SearchAgent(Agent):
         seeds = self.rng.integers(2**62, size=self.repeats).tolist()
         costs, motions = zip(*(imagined.roll_out(observation, candidates, seed) for seed in seeds), strict=True)
         self.model_calls += len(candidates) * self.repeats
-        return np.mean(costs, 0), motions[-1]
+        return self._caution.adjust(np.mean(costs, 0), motions[-1]), motions[-1]
 
 
 def _left_out(waypoints: str | Sequence[str] | None, imagined: ImaginedEnv) -> np.ndarray:

@@ -43,7 +43,9 @@ def test_every_agent_plays_in_both_modes_and_forgets_on_reset(build, mode):
     check_agent(build, make(action_mode=mode, world_model="sim", cost="pixel", goals=1))
 
 
-@pytest.mark.parametrize("build", [partial(CEMAgent, search_mode="waypoint"), partial(RefineAgent, caution=0)])
+@pytest.mark.parametrize(
+    "build", [partial(CEMAgent, search_mode="waypoint", caution=0), partial(RefineAgent, caution=0)]
+)
 def test_lifted_search_executes_exactly_the_motion_that_it_scored(build):
     env = make(action_mode="joint", world_model="sim", goals=1)
     agent = build(env, seed=0, samples=8, iterations=3)

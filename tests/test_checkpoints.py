@@ -51,7 +51,7 @@ DAMAGE = {
     "format version 99.*upgrade": lambda f: edit_config(f, lambda c: c.update(format_version=99)),
     "fast_step: no such setting. Did you mean 'fast_steps'": lambda f: edit_config(f, lambda c: c.update(fast_step=2)),
     "depth must be a whole number from 1 to 256": lambda f: edit_config(f, lambda c: c["network"].update(depth=10**9)),
-    r"should be \(.*16384": lambda f: edit_config(f, lambda c: c["network"].update(width=16384, depth=256)),
+    r"should be \(180224,\)": lambda f: edit_config(f, lambda c: c["network"].update(width=16384, depth=256)),
     "describes a lwm-gym policy": lambda f: shutil.copy(BUNDLED / "policy-mini/config.json", f),
 }
 

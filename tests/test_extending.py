@@ -11,6 +11,7 @@ from lwm_agents import Agent, CEMAgent, RandomAgent
 from lwm_gym import Scorer, check_agent, check_world_model
 from lwm_gym.core.errors import needs_extra
 from lwm_gym.data.pictures import read_picture
+from lwm_gym.core.devices import Runtime
 from lwm_gym.models.registry import load_world_model
 from lwm_gym.models.simulator import Simulator
 
@@ -61,7 +62,7 @@ def test_check_world_model_finds(message):
 
 @pytest.mark.parametrize("name", ["peva-mini", "reproject", "sim"])
 def test_the_bundled_models_pass_their_own_check(name):
-    check_world_model(load_world_model(name, torch.device("cpu")))
+    check_world_model(load_world_model(name, Runtime()))
 
 
 def test_a_plan_of_the_wrong_shape_is_told_the_right_one():

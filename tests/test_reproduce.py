@@ -13,7 +13,7 @@ def test_the_script_regenerates_every_experiment_at_a_tiny_size(tmp_path):
         [ROOT / "scripts/reproduce", "--tiny", "--work", tmp_path], check=True, env=os.environ | {"PATH": path}
     )
     tables = json.loads((tmp_path / "out/report.json").read_text())["tables"]
-    sizes = {"main": 18, "iterations": 2, "horizons": 2, "distances": 4, "unseen": 7, "subsets": 6, "policies": 10}
+    sizes = {"main": 16, "iterations": 2, "horizons": 2, "distances": 4, "unseen": 7, "subsets": 6, "policies": 10}
     assert {name: len(rows) for name, rows in tables.items()} == sizes | {"visibility": 10, "decomposition": 3}
     assert all(0 < row["MJE (m)"][0] < 5 for row in tables["main"])
     (sampled,) = (row for row in tables["main"] if row["Best of 64 samples, by ground truth (m)"])

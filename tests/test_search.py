@@ -115,6 +115,6 @@ def test_common_noise_gives_equal_plans_equal_costs():
     env = make(goals=1)
     observation, spreads = env.reset(seed=0)[0], []
     for common in (False, True):
-        agent = CEMAgent(env, 0, common_noise=common, fidelity="standard")
+        agent = CEMAgent(env, 0, common_noise=common, caution=0, fidelity="standard")
         spreads.append(np.ptp(agent.roll_out(agent._imagined, observation, np.full((4, 1, 8), 0.1))[1], axis=0).max())
     assert spreads[1] < 1e-6 < spreads[0]

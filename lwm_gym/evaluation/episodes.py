@@ -75,20 +75,20 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     (observation, agent_seed), real = start_episode(env, task, number, seed), unwrap(env)
     initial, final = {0: _errors(real.progress.info(), "initial_")}, {}
     actions: list[tuple[float, ...]] = []
-    seconds, failure, iterations = 0.0, None, None
+    iterations: tuple[Scored, ...] = ()
+    seconds, failure = 0.0, None
     while real.progress.frames_left:
-        clock = time.perf_counter()
         try:
             if not actions:
                 agent.reset(agent_seed)
+            clock = time.perf_counter()
             action = check_actions(agent.act(observation), real.action_space.shape, real.action_mode).numpy()
+            seconds += time.perf_counter() - clock
+            if not actions:
+                iterations = _score(real, getattr(agent, "iterates", ()), agent_seed)
         except Exception as error:  # an agent may raise anything, and that must cost only this task
             failure = f"{type(error).__name__}: {error}"[:1000]
             break
-        finally:
-            seconds += time.perf_counter() - clock
-        if iterations is None:
-            iterations = _score(real, getattr(agent, "iterates", ()), agent_seed)
         actions.append(tuple(action.tolist()))
         observation, *_, info = env.step(action)
         initial[info["goal"]], final[info["goal"]] = _errors(info, "initial_"), _errors(info)
@@ -100,7 +100,7 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     return Episode(
         name, real.action_mode, bool(getattr(agent, "oracle", False)), task.name, task.clip, tuple(first.tolist()),
         tuple(last.tolist()), None if calls is None else float(calls / goals), seconds / goals, failure,
-        iterations or (), tuple(actions),
+        iterations, tuple(actions),
     )  # fmt: skip
 
 

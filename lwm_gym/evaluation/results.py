@@ -79,6 +79,7 @@ class Results:
 
 
 def save_episode(shelf: Path, task: int, episode: Episode) -> None:
+    (shelf / f"{task}.mp4").unlink(missing_ok=True)  # of a failed episode that this one replaces
     write_record(shelf / f"{task}.json", _EPISODE, episode)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -62,8 +63,6 @@ def main(study: Study) -> list[Section]:
         study.search("Joint CEM", "cem", "joint"),
         study.search("Joint MPPI", "mppi", "joint"),
         study.search("Lifted MPPI", "mppi"),
-        study.search("Lifted iCEM", "icem"),
-        study.search("Lifted CMA-ES", "cma"),
         _within(study.search(f"Lifted CEM, {small}", "cem"), policy=trained(study, "masked")),
         _within(study.search(f"3-D waypoint CEM, {small}", "cem"), policy=trained(study, "waypoints-3d")),
         _within(
@@ -146,15 +145,15 @@ def horizons(study: Study) -> list[Section]:
 
 
 def unseen(study: Study) -> list[Section]:
-    design = study.design
+    design, samples = study.design, max(2, study.design.samples // 4)  # the paper's are small searches too
     arms = [
-        study.search("Lifted CEM", "cem"),
-        study.search("Joint CEM", "cem", "joint"),
+        study.search("Lifted CEM", "cem", samples=samples),
+        study.search("Joint CEM", "cem", "joint", samples=samples),
         _plain("Unconditioned policy", "unconditioned"),
         *[study.search("Ours, in reproject", "refine", "joint", world_model="reproject")] * _simulated(study),
     ]
     for seen, more in (("has not", ()), ("has", design.unseen_data)):
-        arm = study.search(f"Lifted CEM, small policy that {seen} seen them", "cem")
+        arm = study.search(f"Lifted CEM, small policy that {seen} seen them", "cem", samples=samples)
         arms.append(_within(arm, policy=trained(study, "masked", more)))
     runs = study.play([_within(arm, tasks=design.unseen_tasks) for arm in arms])
     return [agents_section("unseen", "Unseen locations", summarise(runs))]
@@ -162,6 +161,7 @@ def unseen(study: Study) -> list[Section]:
 
 def subsets(study: Study) -> list[Section]:
     chosen = ("pelvis", "head", "pelvis+head", "right_hand+left_hand")
-    arms = [study.search(names.replace("+", " and ").replace("_", " "), "cem", waypoints=names) for names in chosen]
-    summary = summarise(study.play([study.search("all four", "cem"), *arms]))
+    search = partial(study.search, name="cem", samples=max(2, study.design.samples // 4))
+    arms = [search(names.replace("+", " and ").replace("_", " "), waypoints=names) for names in chosen]
+    summary = summarise(study.play([search("all four"), *arms]))
     return [agents_section("subsets", "Subsets of the waypoints", summary, "Lifted CEM, with the others masked.")]
