@@ -66,7 +66,8 @@ class SearchAgent(Agent):
             imagine, env, 1, world_model=world_model, fidelity=fidelity, common_noise=common_noise
         )
         self._imagined = self._look_ahead(action_mode=search_mode)
-        self._unused, self._caution = _left_out(waypoints, self._imagined), Caution(env, caution, self.search_mode)
+        self._unused = _left_out(waypoints, self._imagined)
+        self._caution = Caution(env, caution, self._imagined.action_mode)
         self.trained_on = getattr(self._imagined.dynamics.world_model, "trained_on", frozenset())
         self.search_mode, self.oracle = self._imagined.action_mode, self._imagined.oracle
         if (self.search_mode, self.action_mode) == ("joint", "waypoint"):
