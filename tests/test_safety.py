@@ -96,9 +96,9 @@ def test_a_full_disk_leaves_no_broken_video(tmp_path):
 
 
 def test_a_killed_import_resumes_to_the_same_files(tmp_path):
-    job = ["data", "generate", "--recordings", 12, "--frames", 40, "--out"]
+    job = ["data", "generate", "--recordings", 24, "--frames", 40, "--out"]
     kill_when(lambda: any(tmp_path.glob("killed/recordings/[!.]*")), *job, tmp_path / "killed")
-    assert 0 < len(Dataset(tmp_path / "killed").recordings) < 12
+    assert 0 < len(Dataset(tmp_path / "killed").recordings) < 24
     files = []
     for name in ("killed", "whole"):
         lwm(*job, tmp_path / name)

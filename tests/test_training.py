@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import timm
 import torch
 from conftest import kill_when, launch, lwm, make
 from official import save_peva
@@ -180,3 +181,15 @@ def test_a_frozen_encoder_stays_as_it_is_and_its_cache_changes_nothing(actor_dat
         assert (objective.draw(Share.whole(0, 2)).tokens is not None) == cached
     pairs = zip(*(model.parameters() for model in trained), strict=True)
     assert torch.cat([(a - b).flatten() for a, b in pairs]).abs().mean() < 1e-5
+
+
+def test_the_perceptual_loss_trains_a_guided_model(actor_data, tmp_path, monkeypatch):
+    def untrained(name, **options):
+        return timm.create_model(name, **options).eval().requires_grad_(False)
+
+    monkeypatch.setattr("lwm_gym.training.perceptual.load_pretrained", untrained)
+    job = ("train world-model --init peva-mini --data", actor_data, "--steps 1 --batch-size 3 --out")
+    lwm(*job, tmp_path / "plain")
+    lwm(*job, tmp_path / "sharp", "--perceptual")
+    plain, sharp = (weights(tmp_path / name)["network.pos_embed"] for name in ("plain", "sharp"))
+    assert sharp.isfinite().all() and not sharp.equal(plain)
