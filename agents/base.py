@@ -8,11 +8,11 @@ import gymnasium as gym
 import numpy as np
 
 from lwm_gym.core.errors import check_count
+from lwm_gym.core.records import Iterate
 from lwm_gym.envs.actions import check_actions
 from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
 from lwm_gym.envs.unwrapping import unwrap
-from lwm_gym.evaluation.episodes import Iterate
 
 
 class _Remainder(NamedTuple):

@@ -15,9 +15,9 @@ from lwm_gym.body.waypoints import MASKED, NAMES
 from lwm_gym.core.errors import check_choice, check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.protocols import Fidelity, WorldModel
+from lwm_gym.core.records import Iterate
 from lwm_gym.envs.imagined import MAX_CANDIDATES, ImaginedEnv
 from lwm_gym.envs.observations import Observation
-from lwm_gym.evaluation.episodes import Iterate
 
 from .base import Agent
 from .caution import Caution

@@ -88,7 +88,9 @@ def test_peva_training_window_and_losses(peva, forcing):
     )
     close(diffusion.add_noise(clean, noise, t), g["train.x"])
     condition = network.window_condition(t, g["train.action"], g["train.rel_t"])
-    output = network.forward_window(g["train.x"], g["train.x"] if forcing else clean, condition)
+    memory, tokens = network.remember(g["train.x"] if forcing else clean, condition), network.pos_embed.shape[1]
+    pasts = ([(k[:, :, : f * tokens], v[:, :, : f * tokens]) for k, v in memory] for f in range(t.shape[1]))
+    output = torch.stack([network(g["train.x"][:, f], condition[:, f], past) for f, past in enumerate(pasts)], 1)
     close(output, g[f"train.out_df{forcing}"])
     squared, bound = diffusion.losses(*(part.flatten(0, 1) for part in (output, clean, noise, t)))
     close(squared.view_as(t), g[f"train.mse_df{forcing}"])

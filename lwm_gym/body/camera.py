@@ -41,12 +41,15 @@ class Lens:
         return cls(focal, (cu, cv), tuple(radial), (p0, p1), (s0, s1, s2, s3), max_angle)
 
     def project(self, points: Tensor) -> Tensor:
-        """(..., 3) in the camera frame -> image coordinates (..., 2), visible or not."""
+        """(..., 3) in the camera frame -> image coordinates (..., 2), visible or not.
+
+        Many points are far quicker as the transpose of a (..., 3, P) tensor, and come out in that layout too.
+        """
         x, y, z = points.unbind(-1)
         rho = (x * x + y * y).sqrt().clamp_min(1e-12)
-        scale = torch.atan2(rho, z) / rho
+        angles = points[..., :2] * (torch.atan2(rho, z) / rho)[..., None]
         focal, centre = points.new_tensor([(self.focal, self.focal * self.stretch), self.centre])
-        return self._distort(torch.stack([x * scale, y * scale], -1)) * focal + centre
+        return self._distort(angles) * focal + centre
 
     def unproject(self, coordinates: Tensor) -> Tensor:
         """Image coordinates (..., 2) -> unit rays (..., 3)."""

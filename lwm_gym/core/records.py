@@ -1,7 +1,8 @@
-"""The state that goes into models. N is the batch, K the context frames, T the frames of a motion."""
+"""The records that layers pass to each other. N is the batch, K the context frames, T the frames of a motion."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -97,3 +98,10 @@ class Task:
     def context(self, device: torch.device | str) -> Context:
         """Where the task starts, as a batch of one."""
         return Context.from_world(self.images[None], self.poses[None], self.offsets[None], self.home).to(device)
+
+
+class Iterate(NamedTuple):
+    """What a search would have returned had it stopped after an iteration."""
+
+    plan: np.ndarray  # (steps, A) env actions
+    cost: float  # the lowest scored so far

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 
 from ..body.kinematics import mje
 from ..body.poses import integrate
-from ..core.records import Task
+from ..core.records import Iterate, Task
 from ..envs.actions import check_actions
 from ..envs.dynamics import fork_noise
 from ..envs.lifted_ego import LiftedEgoEnv
@@ -29,13 +29,6 @@ class Actor(Protocol):
     def reset(self, seed: int | None = None) -> None: ...
 
     def act(self, observation: Observation) -> np.ndarray: ...
-
-
-class Iterate(NamedTuple):
-    """What a search would have returned had it stopped after an iteration."""
-
-    plan: np.ndarray  # (steps, A) env actions
-    cost: float  # the lowest scored so far
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""The pictures. Tasks are the first of the evaluation's order, not chosen by eye."""
+"""The pictures. Their tasks follow from a rule, and are not chosen by eye."""
+
+from itertools import chain
 
 import numpy as np
 import torch
@@ -7,14 +9,18 @@ from PIL import Image
 from lwm_agents import CEMAgent
 
 from ..body.poses import integrate
+from ..body.skeleton import FPS
+from ..body.waypoints import project_waypoints, visible
+from ..core.records import Task
 from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..evaluation.harness import choose_tasks
 from ..report.page import Media, Section
 from ..report.plots import png
-from ..viz.overlay import ORANGE, WHITE, Tile, overlay, sheet, to_picture, with_waypoints
+from ..viz.overlay import ORANGE, TILE, WHITE, Tile, overlay, sheet, to_picture, with_waypoints
 from .study import Study
 
+_MASKED_GROUND = (176, 180, 188)
 _WISHES = {
     "walk left": waypoint_action(pelvis=(-0.25, 0.1), head=(-0.25, -0.12)),
     "walk ahead": waypoint_action(pelvis=(0.0, 0.1), head=(0.0, -0.12)),
@@ -42,49 +48,49 @@ def _pairs(env: LiftedEgoEnv, cases: list[tuple[str, int, np.ndarray]]) -> list[
     ]
 
 
+def _candidates(task: Task, candidates: np.ndarray) -> Image.Image:
+    """Waypoints (N, 1, 8) over the whole action space, whose middle is the task's first frame."""
+    space, rows = Image.new("RGB", (TILE, TILE), _MASKED_GROUND), round(TILE / 2 * task.camera.crop)
+    space.paste(to_picture(task.images[-1]).resize((TILE // 2, rows)), (TILE // 4, (TILE - rows) // 2))
+    return with_waypoints(space, torch.from_numpy(candidates).view(len(candidates), 4, -1) / 2, 2, 1)
+
+
+def _shown_tasks(env: LiftedEgoEnv, count: int) -> list[int]:
+    """In the evaluation's order, but first those whose goal pose has most leaves in view, so that it can be drawn."""
+
+    def hidden_leaves(number: int) -> int:
+        task = env.tasks.sample(np.random.default_rng(), number)
+        return int((~visible(project_waypoints(task.camera, task.poses[-1], task.goal_poses[0], task.offsets))).sum())
+
+    return sorted(choose_tasks(env, 8 * count, at_most=True), key=hidden_leaves)[:count]
+
+
+def _plan(env: LiftedEgoEnv, agent: CEMAgent, number: int) -> tuple[list[Tile], list[Tile]]:
+    """Two rows: the rollout of the agent's plan, and its search."""
+    agent.reset(number)
+    action = agent.act(env.reset(seed=number, options={"task": number})[0])
+    (start, frames), task = _act(env, number, action, goal=True), env.task
+    way = [(f"{(frame + 1) / FPS:g} s", to_picture(frames[frame])) for frame in range(1, len(frames), 2)]
+    search = [(f"iteration {i}", _candidates(task, it.candidates)) for i, it in enumerate(agent.trace, 1)]
+    goal = ("goal", to_picture(task.goal_images[0]))
+    return [("start", start), *way, goal], [*search, goal]
+
+
 def pictures(study: Study) -> list[Section]:
-    env, design = study.env, study.design
-    agent, numbers = (
-        CEMAgent(env, samples=design.samples, iterations=design.iterations),
-        choose_tasks(env, 6, at_most=True),
-    )
-    rollouts, searches = [], []
-    for number in numbers[:4]:
-        agent.reset(number)
-        action = agent.act(env.reset(seed=number, options={"task": number})[0])
-        (start, frames), task = _act(env, number, action, goal=True), env.task
-        way = [(f"{(frame + 1) / 4:g} s", to_picture(frames[frame])) for frame in range(1, len(frames), 2)]
-        rollouts.append([("start", start), *way, goal := ("goal", to_picture(task.goal_images[0]))])
-        view, clouds = to_picture(task.images[-1]), (torch.tensor(it.candidates).view(-1, 4, 2) for it in agent.trace)
-        searches.append(
-            [
-                *(
-                    (f"iteration {i + 1}", with_waypoints(view, cloud, 2, task.camera.crop))
-                    for i, cloud in enumerate(clouds)
-                ),
-                goal,
-            ]
-        )
-    wishes = [
-        row for number in numbers[:2] for row in _pairs(env, [(name, number, wish) for name, wish in _WISHES.items()])
-    ]
-    scenes = [
-        row for name in ("walk ahead", "right hand") for row in _pairs(env, [(name, n, _WISHES[name]) for n in numbers])
-    ]
+    env, numbers = study.env, _shown_tasks(study.env, 6)
+    agent = CEMAgent(env, samples=study.design.samples, iterations=study.design.iterations)
+    rollouts, searches = zip(*(_plan(env, agent, number) for number in numbers[:4]), strict=True)
+    wishes = [_pairs(env, [(name, number, wish) for name, wish in _WISHES.items()]) for number in numbers[:2]]
+    scenes = [_pairs(env, [(name, n, _WISHES[name]) for n in numbers]) for name in ("walk ahead", "right hand")]
     sheets = {
         "Rollouts of CEM's plans. The planned pose is white, and the goal pose orange.": rollouts,
-        "Other waypoints from the same start.": wishes,
-        "The same waypoints in different scenes.": scenes,
-        "The search's candidates, tightening over its iterations.": searches,
+        "Other waypoints from the same start.": [*chain(*wishes)],
+        "The same waypoints in different scenes.": [*chain(*scenes)],
+        "The search's candidates, tightening over its iterations. A waypoint outside the frame is masked.": searches,
     }
     text = (
-        "Dots are waypoints: red for the pelvis, green for the head, blue for the right hand and yellow for the left."
+        "Dots are waypoints: red for the pelvis, green for the head, blue for the right hand and yellow for the left. "
+        "The tasks are the first whose goal pose is in view, whatever their results."
     )
-    return [
-        Section(
-            "pictures",
-            "Pictures",
-            text,
-            media=[Media(name, "image/png", png(sheet(rows))) for name, rows in sheets.items()],
-        )
-    ]
+    media = [Media(caption, "image/png", png(sheet(rows))) for caption, rows in sheets.items()]
+    return [Section("pictures", "Pictures", text, media=media)]

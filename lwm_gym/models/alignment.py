@@ -26,16 +26,11 @@ class Alignment(NamedTuple):
     overlap: Tensor  # (N, 1, SIZE, SIZE): 1 where the goal covers the pixel, falling to 0 at its edge
     turn: Tensor  # (N, 3) rotation vector in radians, about the camera's x (right), y (down) and z (forward)
 
-    def residual(self) -> Tensor:
-        """(N,): the typical difference in the overlap. Square roots forgive the pixels that a model had to guess."""
-        roots = (self.images - self.goals).abs().mean(1, keepdim=True).sqrt()
-        return ((roots * self.overlap).sum((1, 2, 3)) / self.overlap.sum((1, 2, 3)).clamp_min(1)).square()
-
 
 def _lookup(lens: Lens, rotations: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Where the pixels of cameras turned by `rotations` (N, 3, 3) fall: a grid (N, S, S, 2), and overlap (N, S, S)."""
     rays = pixel_rays(lens, size).to(rotations).view(-1, 3)
-    grid = 2 * lens.project(rays @ rotations.mT).view(-1, size, size, 2)
+    grid = 2 * lens.project((rotations @ rays.T).mT).unflatten(1, (size, size))
     return grid, ((1 - torch.maximum(*grid.abs().unbind(-1))) * size / 2 + 0.5).clamp(0, 1)
 
 

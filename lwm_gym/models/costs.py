@@ -26,5 +26,7 @@ class RotationCost:
     takes_goal_batches = True
 
     def __call__(self, images: Tensor, goal: Tensor) -> Tensor:
-        pair = align(self.lens, images, goal)
-        return pair.residual() + _TURN_WEIGHT * pair.turn.norm(dim=1)
+        seen, wanted, overlap, turn = align(self.lens, images, goal)
+        roots = (seen - wanted).abs().mean(1, keepdim=True).sqrt()  # which forgive the pixels that a model guessed
+        typical = (roots * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1)
+        return typical.square() + _TURN_WEIGHT * turn.norm(dim=1)

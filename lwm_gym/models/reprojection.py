@@ -15,6 +15,7 @@ from ..core.noise import Noise
 from ..core.protocols import Fidelity
 from ..core.records import Context
 from ..sim.render import draw_arms, render_arms
+from .blending import blend
 from .checkpoints import Checkpointed
 from .depth import DepthNet
 
@@ -39,18 +40,17 @@ class Sources(NamedTuple):
 
     images: Tensor  # (B, K, 3, H, H) in [0, 1]
     guards: Tensor  # (B, K, 2, h, h): inverse depth, and 1 where no arm is in the way
-    points: Tensor  # (B, K * h * h, 3)
+    points: Tensor  # (B, 3, K * h * h)
     origins: Tensor  # (B, K, 3)
     axes: Tensor  # (B, K, 3, 3)
     offsets: Tensor  # (B, 15, 3)
 
 
-def _fill(total: Tensor, weight: Tensor, default: Tensor | float) -> Tensor:
-    """total (N, C, H, H) / weight (N, 1, H, H), taking from coarser and coarser averages where the weight is near 0."""
-    if total.shape[-1] > 1:
-        coarse = _fill(avg_pool2d(total, 2, ceil_mode=True), avg_pool2d(weight, 2, ceil_mode=True), default)
-        default = interpolate(coarse, total.shape[-2:], mode="bilinear")
-    return (total + 0.01 * default) / (weight + 0.01)
+def _fill(sums: Tensor, default: Tensor | float) -> Tensor:
+    """C totals and their weight (N, C + 1, H, H) -> C means, taken from coarser ones where the weight is near 0."""
+    if sums.shape[-1] > 1:
+        default = interpolate(_fill(avg_pool2d(sums, 2, ceil_mode=True), default), sums.shape[-2:], mode="bilinear")
+    return (sums[:, :-1] + 0.01 * default) / (sums[:, -1:] + 0.01)
 
 
 class Reproject(Checkpointed):
@@ -75,50 +75,47 @@ class Reproject(Checkpointed):
         local = pixel_rays(self.camera.lens, half).to(images).view(-1, 3) * depth.view(*poses.shape[:2], -1, 1)
         points = local @ axes.mT + origins[:, :, None]
         guards = torch.cat([1 / depth, (arms == 0).float()], 1).unflatten(0, poses.shape[:2])
-        return Sources(images, guards, points.flatten(1, 2), origins, axes, context.offsets)
+        return Sources(images, guards, points.flatten(1, 2).mT.contiguous(), origins, axes, context.offsets)
 
     def view(self, sources: Sources, poses: Tensor) -> Tensor:
         """What bodies at `poses` (N, 48) would see -> (N, 4, H, H): RGB in [0, 1], and how much of it was seen."""
-        lens, size, half = self.camera.lens, self.image_size, self.image_size // 2
-        count, frames = len(poses), sources.images.shape[1]
         origin, axes = self.camera.extrinsics(poses, sources.offsets)
+        sums = blend(sources.images, *self._look_back(sources, origin, axes, self._splat(sources, origin, axes)))
+        room = _fill(sums, sources.images.mean((1, 3, 4))[..., None, None]).clamp(0, 1)
+        arms = render_arms(self.camera, self.image_size, poses, sources.offsets)
+        return torch.cat([draw_arms(room, arms), sums[:, 3:]], 1)
 
-        # Colours splatted forwards would crack as the body walks up to them. So splat only depth, which fills smoothly.
-        points = (sources.points - origin[:, None]) @ axes
-        nearness = points.square().sum(-1).clamp_min(0.01).rsqrt()
-        x, y = ((lens.project(points) + 0.5) * half).floor().unbind(-1)
+    def _splat(self, sources: Sources, origin: Tensor, axes: Tensor) -> Tensor:
+        """Depth (N, 1, h, h) from N cameras. Splatted colours would crack as the body nears them, but depth fills."""
+        half, frames = self.image_size // 2, sources.images.shape[1]
+        points = axes.mT @ (sources.points - origin[..., None])
+        nearness = points.square().sum(1).clamp_min(0.01).rsqrt()
+        x, y = ((self.camera.lens.project(points.mT) + 0.5) * half).floor().unbind(-1)
         inside = (torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < half)
-        recency = torch.arange(1, frames + 1, device=poses.device).repeat_interleave(half * half)
+        recency = torch.arange(1, frames + 1, device=origin.device).repeat_interleave(half * half)
         weight = inside * recency * nearness.square() * 10  # near things hide far ones
         cells = ((y * half + x) * inside).long()[:, None].expand(-1, 2, -1)
-        splat = poses.new_zeros(count, 2, half * half).scatter_add_(
-            2, cells, torch.stack([weight * nearness, weight], 1)
-        )
-        total, weight = splat.view(count, 2, half, half).split(1, 1)
-        depth = 1 / _fill(total / weight.clamp_min(1), weight.clamp_max(1), 0.4)
+        sums = origin.new_zeros(len(origin), 2, half * half)
+        sums = sums.scatter_add_(2, cells, torch.stack([weight * nearness, weight], 1)).unflatten(2, (half, half))
+        return 1 / _fill(sums / sums[:, 1:].clamp_min(1), 0.4)
 
-        # Then look each pixel up in the context frames, the newest that saw it winning.
-        rays = pixel_rays(lens, half).to(poses).view(-1, 3)
-        turn, shift = axes.mT[:, None] @ sources.axes, (origin[:, None] - sources.origins)[:, :, None] @ sources.axes
-        points = ((rays * depth.view(count, -1, 1))[:, None] @ turn + shift).view(count * frames, half, half, 3)
-        lookup = 2 * lens.project(points)
+    def _look_back(self, sources: Sources, origin: Tensor, axes: Tensor, depth: Tensor) -> tuple[Tensor, Tensor]:
+        """Where each pixel lies in the context frames, as `blend`'s flow and shares. The newest that saw it wins."""
+        lens, half, count = self.camera.lens, self.image_size // 2, len(origin)
+        rays, back = pixel_rays(lens, half).to(origin).view(-1, 3), sources.axes.mT
+        local = (rays.T.contiguous() * depth.flatten(2))[:, None]
+        points = back @ axes[:, None] @ local + back @ (origin[:, None] - sources.origins)[..., None]
+        places = lens.project(points.mT)  # (N, K, h * h, 2)
         guards = sources.guards.expand(count, -1, -1, -1, -1).flatten(0, 1)
-        blocker, armless = grid_sample(guards, lookup, padding_mode="border", align_corners=False).unbind(1)
-        in_view = ((1 - torch.maximum(*lookup.abs().unbind(-1))) * half + 0.5).clamp(0, 1)
-        unhidden = (4 - 2 * blocker * points.square().sum(-1).sqrt()).clamp(0.05, 1)
-        trust = (in_view * armless**4 * unhidden).view(count, frames, half, half)
+        guards = grid_sample(guards, 2 * places.flatten(0, 1)[:, None], padding_mode="border", align_corners=False)
+        blocker, armless = guards.view(*points.shape[:2], 2, -1).unbind(2)
+        in_view = ((1 - 2 * torch.maximum(*places.abs().unbind(-1))) * half + 0.5).clamp(0, 1)
+        unhidden = (4 - 2 * blocker * points.square().sum(2).sqrt()).clamp(0.05, 1)
+        trust = in_view * armless.square().square() * unhidden
         newer = torch.cat([(1 - trust[:, 1:]).flip(1).cumprod(1).flip(1), torch.ones_like(trust[:, :1])], 1)
-        share = interpolate(trust * newer, size, mode="bilinear")
-        # Upsampling the displacement, not the position, keeps the border exact.
-        flow = interpolate(
-            (lookup - 2 * lens.project(rays).view(half, half, 2)).permute(0, 3, 1, 2), size, mode="bilinear"
-        )
-        lookup = flow.permute(0, 2, 3, 1) + 2 * lens.project(pixel_rays(lens, size).to(poses))
-        images = sources.images.expand(count, -1, -1, -1, -1).flatten(0, 1)
-        colours = grid_sample(images, lookup, "bicubic", "border", align_corners=False).unflatten(0, (count, frames))
-        seen = share.sum(1, keepdim=True)
-        room = _fill((colours * share[:, :, None]).sum(1), seen, sources.images.mean((1, 3, 4))[..., None, None])
-        return torch.cat([draw_arms(room.clamp(0, 1), render_arms(self.camera, size, poses, sources.offsets)), seen], 1)
+        # Enlarging the displacement, not the position, keeps the border exact.
+        flow = (places.mT - lens.project(rays).T) * self.image_size
+        return flow.unflatten(-1, (half, half)), (trust * newer).unflatten(-1, (half, half))
 
     def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         sources, poses = self.sources(context), integrate(context.poses[:, -1], actions)

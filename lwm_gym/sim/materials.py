@@ -3,13 +3,10 @@
 import math
 
 import numpy as np
-from numba import njit
 
+from ..core.kernels import inlined
 from . import solids as s
 from .solids import Vector
-
-kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-inlined = njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
 
 _LATTICE = np.random.RandomState(0).rand(64, 64).astype(np.float32)  # the legacy stream is frozen for good
 

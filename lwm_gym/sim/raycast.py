@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ..body.camera import Lens, pixel_rays
+from ..core.kernels import inlined, kernel
 from . import solids as s
-from .materials import albedo, inlined, kernel
+from .materials import albedo
 from .solids import Vector
 
 _SIDE, _TILE = 16, 256

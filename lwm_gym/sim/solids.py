@@ -28,9 +28,10 @@ class Home:
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """(..., 3) -> (...,) metres to the nearest wall or furniture; 0 inside one, or outside the home."""
         obstacles = self.solids[self.solids[:, 5] > FLOOR_COVERING]
-        gap = np.maximum(obstacles[:, :3] - points[..., None, :], points[..., None, :] - obstacles[:, 3:6]).clip(0)
+        spans = zip(np.moveaxis(points, -1, 0)[..., None], obstacles.T[:3].copy(), obstacles.T[3:6].copy(), strict=True)
+        squared = sum(np.maximum(low - along, along - high).clip(0) ** 2 for along, low, high in spans)
         indoors = ((points[..., :2] > self.rooms[0, :2]) & (points[..., :2] < self.rooms[-1, 3:5])).all(-1)
-        return np.sqrt(np.square(gap).sum(-1).min(-1)) * (indoors & (points[..., 2] < self.rooms[0, 5]))
+        return np.sqrt(np.min(squared, -1)) * (indoors & (points[..., 2] < self.rooms[0, 5]))
 
     def digest(self) -> str:
         """Changes when the home's geometry, materials or lamps do."""

@@ -1,12 +1,13 @@
 """One video frame: the waypoints, the view, the goal image, and the body against the goal pose."""
 
-import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image, ImageDraw
 from torch import Tensor
+from torch.nn.functional import pad
 
 from ..body.kinematics import joint_positions, mje
 from ..body.poses import euler_to_matrix
@@ -17,6 +18,8 @@ from .overlay import ORANGE, WHITE, font, to_picture, with_waypoints
 TILE, _GAP, _CAPTION = 288, 8, 32
 _PAPER, _STAGE, _GRID = (22, 24, 28), (36, 39, 46), (60, 64, 74)
 _SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
+_LENGTHWISE = torch.cartesian_prod(torch.linspace(-6, 6, 25), torch.tensor([-6.0, 6.0]))
+_GRID_LINES = torch.cat([_LENGTHWISE, _LENGTHWISE.flip(1)])  # each line's two ends in turn, in metres
 
 
 class Shot(NamedTuple):
@@ -52,9 +55,16 @@ def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> l
         panel = Image.new("RGB", (len(tiles) * (TILE + _GAP) + _GAP, _CAPTION + TILE + _GAP), _PAPER)
         for column, (caption, tile) in enumerate(tiles.items()):
             panel.paste(tile, (left := _GAP + column * (TILE + _GAP), _CAPTION))
-            ImageDraw.Draw(panel).text((left + 2, 7), caption, WHITE, font(16))
+            panel.paste(_lettering(caption), (left, 0))
         panels.append(np.array(panel))
     return panels
+
+
+@lru_cache(maxsize=256)
+def _lettering(caption: str) -> Image.Image:
+    strip = Image.new("RGB", (TILE, _CAPTION), _PAPER)
+    ImageDraw.Draw(strip).text((2, 7), caption, WHITE, font(16))
+    return strip
 
 
 def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
@@ -73,10 +83,9 @@ def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
 
     image = Image.new("RGB", (size, size), _STAGE)
     draw = ImageDraw.Draw(image)
-    x, y = (math.floor(value) for value in start[0, :2].tolist())
-    for step in np.arange(-6, 6.1, 0.5).tolist():
-        for ends in ([(x + step, y - 6), (x + step, y + 6)], [(x - 6, y + step), (x + 6, y + step)]):
-            draw.line(pixels(torch.tensor([(*end, floor) for end in ends])), _GRID, 2)
+    ends = pixels(pad(_GRID_LINES + start[0, :2].floor(), (0, 1), value=floor))
+    for line in zip(ends[::2], ends[1::2], strict=True):
+        draw.line(line, _GRID, 2)
     for joints, colour in ((goal, ORANGE), (now, WHITE)):
         points, (foot,) = pixels(joints), pixels(torch.tensor([[*joints[0, :2].tolist(), floor]]))
         draw.line([points[0], foot], colour, 2)

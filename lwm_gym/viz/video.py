@@ -19,7 +19,7 @@ _GIF_PALETTES = ["-vf", "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]pa
 def writing_video(path: Path, fps: int) -> Iterator[Write]:
     """Yields a function that adds an RGB frame (H, W, 3), H and W even. The file appears whole, at the end."""
     with replacing(path) as scratch, ExitStack() as stack:
-        options = {"codec": "gif", "ffmpeg_params": _GIF_PALETTES} if path.suffix == ".gif" else {}
+        options = {"codec": "gif", "ffmpeg_params": _GIF_PALETTES} if path.suffix == ".gif" else {"preset": "veryfast"}
         writers: list[FFMPEG_VideoWriter] = []
 
         def write(frame: np.ndarray) -> None:

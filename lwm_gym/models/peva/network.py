@@ -9,10 +9,11 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, linear, pad, scaled_dot_product_attention, silu
+from torch.nn.functional import layer_norm, pad, scaled_dot_product_attention, silu
 
 from ...body.skeleton import POSE_DIM
 from ...core.errors import check_count
+from ..dense import Dense, dense
 from ..embeddings import sinusoids
 
 KeysValues = tuple[Tensor, Tensor]
@@ -69,7 +70,7 @@ class Attention(nn.Module):
         super().__init__()
         self.width, self.heads, self.head_size = width, heads, width // heads
         self.packed_proj = nn.Linear(width, 3 * width)
-        self.out_proj = nn.Linear(width, width)
+        self.out_proj = Dense(width, width)
 
     def project(self, tokens: Tensor, first: int, count: int) -> tuple[Tensor, ...]:
         """(B, L, D) -> `count` of (queries, keys, values), from number `first` on, each (B, heads, L, d).
@@ -77,7 +78,7 @@ class Attention(nn.Module):
         Fused kernels need d to be a multiple of 8, so a head size such as XXL's 85 is padded with zeros.
         """
         rows = slice(first * self.width, (first + count) * self.width)
-        packed = linear(tokens, self.packed_proj.weight[rows], self.packed_proj.bias[rows])
+        packed = dense(tokens, self.packed_proj.weight[rows], self.packed_proj.bias[rows])
         packed, spare = packed.unflatten(-1, (count, self.heads, -1)), -self.head_size % 8
         return (pad(packed, (0, spare)) if spare else packed).permute(2, 0, 3, 1, 4).unbind()
 
@@ -93,14 +94,14 @@ class Block(nn.Module):
         super().__init__()
         self.attn, self.cttn = Attention(width, heads), Attention(width, heads)
         self.adaLN_modulation = nn.Sequential(nn.SiLU(), nn.Linear(features, 11 * width))
-        self.mlp = nn.ModuleDict({"fc1": nn.Linear(width, 4 * width), "fc2": nn.Linear(4 * width, width)})
+        self.mlp = nn.ModuleDict({"fc1": Dense(width, 4 * width), "fc2": Dense(4 * width, width)})
 
     def modulation(self, condition: Tensor) -> tuple[Tensor, ...]:
         """(..., features) -> eleven (..., 1, D)."""
         return self.adaLN_modulation(condition).unsqueeze(-2).chunk(11, -1)
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
-        return self.mlp["fc2"](nn.functional.gelu(self.mlp["fc1"](tokens), approximate="tanh"))
+        return self.mlp["fc2"](self.mlp["fc1"](tokens, gelu=True))
 
     def keys_values(self, context: Tensor, condition: Tensor) -> KeysValues:
         """Context tokens (B, K, N, D) and their conditions (B, K, features)."""
@@ -123,7 +124,7 @@ class CDiT(nn.Module):
         self.config, width, patch = config, config.width, config.patch_size
         features = config.action_size + 2
         if config.conditioning == "mlp":
-            self.c_fc1, self.c_fc2 = nn.Linear(features, 512), nn.Linear(512, 512)
+            self.c_fc1, self.c_fc2 = Dense(features, 512), Dense(512, 512)
             self.c_fc_embed = nn.Linear(512, features := config.feature_width)
         elif config.conditioning == "embed":
             self.y_embedder = _ScalarEmbedder(each := config.feature_width // config.action_size)
@@ -151,9 +152,7 @@ class CDiT(nn.Module):
         else:
             condition = torch.cat([actions, t[..., None] / 1000, times[..., None]], -1)
         if self.config.conditioning == "mlp":
-            for layer in (self.c_fc1, self.c_fc2):
-                condition = nn.functional.gelu(layer(condition), approximate="tanh")
-            return self.c_fc_embed(condition)
+            return self.c_fc_embed(self.c_fc2(self.c_fc1(condition, gelu=True), gelu=True))
         return condition
 
     def window_condition(self, t: Tensor, actions: Tensor, times: Tensor) -> Tensor:
@@ -185,12 +184,3 @@ class CDiT(nn.Module):
         for block, past in zip(self.blocks, memory, strict=True):
             h = block(h, condition, past)
         return self.unembed(h, condition)
-
-    def forward_window(self, noisy: Tensor, context: Tensor, condition: Tensor) -> Tensor:
-        """Every frame of a window (B, F, C, S, S) given the `context` frames before it, as the reference trains."""
-        memory, tokens = self.remember(context, condition), self.pos_embed.shape[1]
-        outputs = [
-            self(noisy[:, f], condition[:, f], [(k[:, :, : f * tokens], v[:, :, : f * tokens]) for k, v in memory])
-            for f in range(noisy.shape[1])
-        ]
-        return torch.stack(outputs, 1)
