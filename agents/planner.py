@@ -101,16 +101,14 @@ class SearchAgent(Agent):
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
 
         def score(candidates: np.ndarray) -> np.ndarray:
-            costs, motion = self.roll_out(imagined, observation, np.where(self._unused, MASKED, candidates))
+            costs, motion = self.roll_out(imagined, observation, self._masked(candidates))
             motions.extend([motion] * lifted)
             return costs
 
         self.trace = search(score, self.update, belief, self.samples, iterations, self.rng)
         self.iterates = [
-            Iterate(joint_action(motions[number][row]) if lifted else np.where(self._unused, MASKED, mean), cost)
-            for (number, row, cost), mean in zip(
-                leaders(self.trace), (it.belief.mean for it in self.trace), strict=True
-            )
+            Iterate(joint_action(motions[number][row]) if lifted else self._masked(it.belief.mean), cost)
+            for it, (number, row, cost) in zip(self.trace, leaders(self.trace), strict=True)
         ]
         return self.iterates[-1].plan
 
@@ -122,6 +120,9 @@ class SearchAgent(Agent):
         costs, motions = zip(*(imagined.roll_out(observation, candidates, seed) for seed in seeds), strict=True)
         self.model_calls += len(candidates) * self.repeats
         return self._caution.adjust(np.mean(costs, 0), motions[-1]), motions[-1]
+
+    def _masked(self, plans: np.ndarray) -> np.ndarray:
+        return np.where(self._unused, MASKED, plans)
 
 
 def _left_out(waypoints: str | Sequence[str] | None, imagined: ImaginedEnv) -> np.ndarray:

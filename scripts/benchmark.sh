@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the planning benchmark as docs/results.md reports it. Run it again to resume.
+# Runs the built-in agents on the planning benchmark, in both sets of homes. Run it again to resume.
 # Usage: scripts/benchmark.sh MOCAP WORK
 set -euo pipefail
 mocap=$1 work=$2

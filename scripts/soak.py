@@ -3,6 +3,7 @@
 import resource
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal
@@ -21,14 +22,12 @@ from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.evaluation.agents import AgentSpec
 from lwm_gym.evaluation.harness import Evaluation, Setup
 from lwm_gym.report.comparison import write_report
+from lwm_gym.speed.clocks import timed, watching
 from lwm_gym.training.windows import Windows
 
 
 def say(text: str) -> None:
-    now, peak = (
-        psutil.Process().memory_info().rss,
-        1000 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
-    )  # on Linux
+    now, peak = psutil.Process().memory_info().rss, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux
     print(f"{text}: {now / 1e9:.3f} GB now, {peak / 1e9:.3f} GB at the peak", flush=True)
 
 
@@ -53,10 +52,8 @@ def search(folder: Path) -> None:
 def loader(folder: Path) -> None:
     """Recordings of 15 minutes at 224 px, as Nymeria's are. They are links to one file, to spare the disk."""
     record_actor(source := Dataset.create(folder / "source", Header()), 5, 0, 240, range(1))
-    poses, dataset = (
-        next(iter(source.recordings.values())).read("poses").repeat(15, 1),
-        Dataset.create(folder, Header(224)),
-    )
+    poses = next(iter(source.recordings.values())).read("poses").repeat(15, 1)
+    dataset = Dataset.create(folder, Header(224))
     blank = torch.zeros(len(poses), 3, 224, 224, dtype=torch.uint8)
     dataset.add("0", Labels("clip", "actor", "home"), blank, poses, DEFAULT_OFFSETS)
     del blank
@@ -75,18 +72,17 @@ def evaluation(folder: Path) -> None:
     for number in range(16):
         record_actor(dataset, 5, number, 240, range(200))
     for agent, count in (("random", 128), ("random", 1280), ("cem", 32)):
-        run = Evaluation(
-            folder / f"{agent}-{count}",
-            Setup(str(dataset.folder)),
-            [AgentSpec.parse(agent, "waypoint")],
-            count,
-            find_place("auto"),
-        )
-        clock = time.perf_counter()
-        run.run(lambda _: None)
-        seconds, runs = time.perf_counter() - clock, run.collect()
+        specs = [AgentSpec.parse(agent, "waypoint")]
+        run = Evaluation(folder / f"{agent}-{count}", Setup(str(dataset.folder)), specs, count, find_place("auto"))
+        with watching(LiftedEgoEnv, "step") as steps:
+            seconds = timed(partial(run.run, lambda _: None))[1]
+        runs = run.collect()
         write_report(run.results, runs, lambda _: folder / "no video")
-        say(f"{count} tasks of {agent}: {sum(e.seconds for e in runs[0]):.1f} s in the agent, {seconds:.1f} s in all")
+        acting = sum(episode.seconds for episode in runs[0])
+        shares = (
+            f"{acting:.1f} s in the agent, {sum(steps):.1f} s in env.step, {seconds - acting - sum(steps):.1f} s else"
+        )
+        say(f"{count} tasks of {agent}: {shares}")
 
 
 def main(check: Literal["steps", "search", "loader", "evaluation"], /) -> None:

@@ -49,10 +49,11 @@ class Job:
     def windows(self, horizon: int, image_size: int | None = None, crop: float = 1) -> tuple[Windows, Windows | None]:
         if not 0 <= self.idle_weight <= 1:
             raise ValueError(f"idle_weight must be from 0 to 1, got {self.idle_weight}")
-        val = Windows([self.val], min(horizon, self.val_horizon(horizon)), 0, image_size, crop) if self.val else None
+        val = Windows([self.val], self.val_horizon(horizon), 0, image_size, crop) if self.val else None
         return Windows(self.data, horizon, self.idle_weight, image_size, crop), val
 
     def val_horizon(self, horizon: int) -> int:
+        """The frames ahead to report on, for a model that trains on `horizon`."""
         return horizon
 
     def initial(self, kind: Any, wanted: type, *sizes: str) -> Any:
@@ -133,7 +134,7 @@ class WorldModelJob(Job):
     """Keep the VAE's latents in each dataset's folder."""
 
     def val_horizon(self, horizon: int) -> int:
-        return PLANNED_SKIP
+        return min(horizon, PLANNED_SKIP)
 
     def objective(self) -> PevaObjective:
         sizes = {field.name for field in fields(self)} - {field.name for field in fields(Job)} - {"perceptual", "cache"}
@@ -142,12 +143,9 @@ class WorldModelJob(Job):
             return PevaObjective(start, None, *windows, self.perceptual, self.cache)
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
         guide = WORLD_MODELS.read(self.guide) if self.guide else None
-        if guide and not (
-            isinstance(guide, Reproject) and (guide.camera, guide.image_size) == (train.camera, train.image_size)
-        ):
-            raise ValueError(
-                f"{self.guide} is no depth model for this camera and image size; train one on the same data"
-            )
+        view = train.camera, train.image_size
+        if guide and not (isinstance(guide, Reproject) and (guide.camera, guide.image_size) == view):
+            raise ValueError(f"{self.guide} is no depth model for this camera and image size; train one on these data")
         return PevaObjective(self._config(train, guide), guide, train, val, self.perceptual, self.cache)
 
     def _config(self, train: Windows, guide: Reproject | None) -> PevaConfig:
@@ -164,10 +162,9 @@ class WorldModelJob(Job):
         settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)
-        few = (
-            {"fast_steps": 8, "standard_steps": 8} if self.prediction == "epsilon" else {}
-        )  # one step gives only noise
-        return PevaConfig(replace(network, conditioning="mlp", feature_width=64), **settings, **few)  # type: ignore[arg-type]
+        if self.prediction == "epsilon":  # one step would give only noise
+            settings |= {"fast_steps": 8, "standard_steps": 8}
+        return PevaConfig(replace(network, conditioning="mlp", feature_width=64), **settings)
 
 
 _ASKED: Any = tyro.MISSING

@@ -13,13 +13,9 @@ def transforms(wxyz: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Quaternions (..., 4) and positions (..., 3) -> (..., 4, 4)."""
     if not (np.isfinite(wxyz).all() and np.isfinite(positions).all()):
         raise ValueError("some of its poses are NaN or infinite")
-    matrices = np.zeros((*positions.shape[:-1], 4, 4))
+    matrices = np.tile(np.eye(4), (*positions.shape[:-1], 1, 1))
     turns = Rotation.from_quat(wxyz.reshape(-1, 4), scalar_first=True).as_matrix()
-    matrices[..., :3, :3], matrices[..., :3, 3], matrices[..., 3, 3] = (
-        turns.reshape(*wxyz.shape[:-1], 3, 3),
-        positions,
-        1,
-    )
+    matrices[..., :3, :3], matrices[..., :3, 3] = turns.reshape(*wxyz.shape[:-1], 3, 3), positions
     return matrices
 
 

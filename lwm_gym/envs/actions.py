@@ -43,10 +43,9 @@ def joint_action(metres_and_radians: ArrayLike) -> np.ndarray:
 
 def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str) -> Tensor:
     """A clipped float32 copy of `actions`, which must be finite and of this shape."""
+    on_host = actions.detach().cpu().double() if isinstance(actions, Tensor) else actions
     try:
-        values = np.asarray(actions.detach().cpu().double() if isinstance(actions, Tensor) else actions).astype(
-            np.float64
-        )
+        values = np.asarray(on_host).astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{mode} actions must be an array of numbers of shape {shape}: {error}") from error
     if values.shape != shape:

@@ -93,9 +93,8 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         super().reset(seed=seed)
         if not options or "observation" not in options:
             raise ValueError("an imagined env starts from an observation: reset(options={'observation': obs})")
-        self._context, self._goal, self._frames_left = context, goal, frames_left = self._restore(
-            options["observation"]
-        )
+        context, goal, frames_left = self._restore(options["observation"])
+        self._context, self._goal, self._frames_left = context, goal, frames_left
         self._costs = self.dynamics.costs(context.images[:, -1], goal).repeat(self.num_envs)
         start = {key: value.repeat(self.num_envs, 0) for key, value in observe(context, goal, frames_left).items()}
         return start, self._info(cost=self._costs.copy())

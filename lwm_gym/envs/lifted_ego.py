@@ -173,9 +173,7 @@ def predict_together(envs: Sequence[LiftedEgoEnv], actions: Sequence[ArrayLike])
     start = Context.join([env.progress.context for env in envs])
     context, frames, joint_actions = first.dynamics.step(start, checked.to(first.device), noise)
     costs = first.dynamics.costs(context.images[:, -1], torch.stack([env.progress.goal_image for env in envs]))
+    drawable = first.action_mode == "waypoint" and isinstance(first.policy, Policy)
     for row, env in enumerate(envs):
-        waypoints = (
-            checked[row].view(4, -1) if first.action_mode == "waypoint" and isinstance(first.policy, Policy) else None
-        )
-        own = context.rows(slice(row, row + 1))
+        own, waypoints = context.rows(slice(row, row + 1)), checked[row].view(4, -1) if drawable else None
         env.pending = Outcome(own, frames[row], joint_actions[row], float(costs[row]), waypoints)

@@ -33,9 +33,8 @@ class AgentSpec(NamedTuple):
             if not equals:
                 raise ValueError(f"cannot read {key!r} in {text!r}; write settings as in 'cem@joint,samples=16'")
             settings[key] = value
-            with suppress(
-                ValueError, SyntaxError, TypeError, RecursionError, MemoryError
-            ):  # what is not a Python literal is a string
+            # What is not a Python literal stays a string.
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 settings[key] = ast.literal_eval(value)
         return cls(name, mode or action_mode, settings)
 

@@ -55,9 +55,8 @@ class Kind:
 
     def read(self, name: str | Path) -> Any:
         """A copy of its own, on the CPU."""
-        return (
-            self.load_official(path) if (path := self.locate(name)).is_file() else load_checkpoint(path, *self.classes)
-        )
+        path = self.locate(name)
+        return self.load_official(path) if path.is_file() else load_checkpoint(path, *self.classes)
 
     def load(self, name: object, runtime: Runtime) -> Any:
         """Envs share one copy of the weights, until the files change."""

@@ -68,9 +68,7 @@ class Reproject(Checkpointed):
         context, half = context.last(self.context_frames), self.image_size // 2
         images, poses, offsets = context.images / 255, context.poses, context.offsets[:, None]
         depth = self.depth(images.flatten(0, 1), relative(poses, poses).flatten(0, 1)).clamp(-3, 3).exp()
-        arms = max_pool2d(
-            render_arms(self.camera, self.image_size, poses, offsets)[:, :, 3].flatten(0, 1)[:, None], 4, 2, 1
-        )
+        arms = max_pool2d(render_arms(self.camera, self.image_size, poses, offsets).flatten(0, 1)[:, 3:], 4, 2, 1)
         origins, axes = self.camera.extrinsics(poses, offsets)
         local = pixel_rays(self.camera.lens, half).to(images).view(-1, 3) * depth.view(*poses.shape[:2], -1, 1)
         points = local @ axes.mT + origins[:, :, None]

@@ -21,7 +21,7 @@ from ..evaluation.agents import AgentSpec
 from ..evaluation.harness import Evaluation, Setup
 from ..play.session import Session
 from ..training.windows import Windows
-from .ratios import timed
+from .clocks import timed
 
 Work = Callable[[], object]
 
@@ -44,6 +44,10 @@ def _times(count: int, work: Callable[[int], object]) -> Work:
     return lambda: [work(number) for number in range(count)]
 
 
+def _python(code: str) -> None:
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 class _Cases:
     def __init__(self, folder: Path, device: str) -> None:
         self.folders, self.device = (folder / str(number) for number in itertools.count()), device
@@ -57,6 +61,13 @@ class _Cases:
         for number in range(recordings):
             record_actor(dataset, 9, number, 60, range(200))
         return dataset.folder
+
+    def imports(self, count: int) -> Work:
+        return _times(count, lambda _: _python("import lwm_gym"))
+
+    def makes(self, count: int) -> Work:
+        make = f"gymnasium.make('lwm_gym:LiftedEgo-v0', device={self.device!r})"
+        return partial(_python, f"import gymnasium\nfor _ in range({count}): {make}")
 
     def resets(self, stored: bool, count: int) -> Work:
         env = self.env(tasks=self.dataset(2) if stored else None)
@@ -106,18 +117,8 @@ class _Cases:
         return _times(count, click)
 
     def __iter__(self) -> Iterator[Case]:
-        program = "import gymnasium\nfor _ in range({}): gymnasium.make('lwm_gym:LiftedEgo-v0', device={!r})"
-
-        def fresh(code: str, count: int) -> Work:
-            return partial(subprocess.run, [sys.executable, "-c", code.format(count, self.device)], check=True)
-
-        yield Case(
-            "A new process that imports lwm_gym",
-            "processes",
-            1,
-            lambda n: _times(n, lambda _: fresh("import lwm_gym", 0)()),
-        )
-        yield Case("A new process, and gym.make", "envs", 1, partial(fresh, program))
+        yield Case("A new process that imports lwm_gym", "processes", 1, self.imports)
+        yield Case("A new process, and gym.make", "envs", 1, self.makes)
         yield Case("reset, generated tasks", "resets", 3, partial(self.resets, False))
         yield Case("reset, a dataset", "resets", 10, partial(self.resets, True))
         for mode, size in (("waypoint", 3), ("joint", 10)):

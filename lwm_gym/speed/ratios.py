@@ -1,12 +1,9 @@
 """Our fast paths against the paper's recipe, on the same weights, precision, kernels and threads."""
 
-import time
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
-from unittest.mock import patch
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -19,15 +16,16 @@ from ..core.records import Context
 from ..envs.dynamics import Dynamics
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..models.checkpoints import M
-from ..models.costs import pixel_cost
+from ..models.costs import RotationCost, pixel_cost
 from ..models.peva.model import Peva, PevaConfig, make_denoiser
 from ..models.peva.network import NetworkConfig
 from ..models.policy.config import PolicyConfig
 from ..models.policy.model import Policy
+from ..models.reprojection import Reproject
 from ..models.simulator import Simulator
 from .baseline import all_tokens_denoiser
+from .clocks import timed, watching
 
-T = TypeVar("T")
 _PART = 4  # denoising steps, which all cost the same
 _PLANS = 5
 
@@ -38,15 +36,6 @@ class Timing:
     seconds: float
     difference: float | None  # between the two outputs, relative to the largest value; None for an approximation
     scaling: str  # how the baseline's time follows from the part that was run
-
-
-def timed(work: Callable[[], T]) -> tuple[T, float]:
-    """The result, and the seconds until a GPU has finished too."""
-    wait = torch.cuda.synchronize if torch.cuda.is_initialized() else lambda: None
-    wait()
-    clock, result = time.perf_counter(), work()
-    wait()
-    return result, time.perf_counter() - clock
 
 
 def random_weights(build: Callable[[], M], runtime: Runtime) -> M:
@@ -96,10 +85,7 @@ def time_policy(config: PolicyConfig, candidates: int, runtime: Runtime) -> Timi
     """Lifting `candidates` from one context, with random weights."""
     policy, rows = random_weights(partial(Policy, config), runtime), seeded_noise(0, 1)
     shape = (config.context_frames, 3, config.image_size, config.image_size)
-    images, poses = (
-        (40 * normal(rows, *shape) + 128).clamp(0, 255).byte(),
-        0.1 * normal(rows, config.context_frames, 48),
-    )
+    images, poses = (40 * normal(rows, *shape) + 128).clamp(0, 255).byte(), 0.1 * normal(rows, shape[0], 48)
     context = Context.from_world(images, poses, torch.zeros(1, 15, 3)).to(runtime.device)
     waypoints = 0.2 * normal(seeded_noise(1, candidates), 8).to(runtime.device)
     lift, part = Dynamics(Simulator(), policy, pixel_cost, "fast", runtime).lift, max(1, candidates // 4)
@@ -143,20 +129,13 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
 
 def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str, float]:
     """The shares of a plan's time outside the two models and the cost, and in the world model's reprojection."""
-    model: Any = env.dynamics.world_model
-    watched = [(env.policy, "lift"), (model, "predict"), (type(env.dynamics.cost), "__call__"), (model.guide, "view")]
-    plan, spent = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)), [0.0] * len(watched)
-
-    def watch(number: int, function: Callable[..., Any]) -> Callable[..., Any]:
-        def watching(*args: Any) -> Any:
-            result, seconds = timed(partial(function, *args))
-            spent[number] += seconds
-            return result
-
-        return watching
-
-    with ExitStack() as patches:
-        for number, (owner, name) in enumerate(watched):
-            patches.enter_context(patch.object(owner, name, watch(number, getattr(owner, name))))
+    plan = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations))
+    with (
+        watching(Policy, "lift") as lifting,
+        watching(Peva, "predict") as predicting,
+        watching(RotationCost, "__call__") as scoring,
+        watching(Reproject, "view") as reprojecting,
+    ):
         total = timed(plan)[1]
-    return {"outside_models_and_cost": 1 - sum(spent[:3]) / total, "reprojection": spent[3] / total}
+    inside = sum(lifting + predicting + scoring)
+    return {"outside_models_and_cost": 1 - inside / total, "reprojection": sum(reprojecting) / total}

@@ -15,7 +15,8 @@ from ..models.peva.model import Peva
 from ..models.peva.network import NetworkConfig
 from ..models.policy.config import PolicyConfig
 from ..models.policy.model import Policy
-from .ratios import random_weights, timed
+from .clocks import timed
+from .ratios import random_weights
 
 
 def _multiply_rate(runtime: Runtime) -> float:

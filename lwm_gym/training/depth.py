@@ -12,7 +12,7 @@ from ..core.images import to_uint8
 from ..core.noise import Noise, normal
 from ..core.processes import Place
 from ..models.reprojection import Reproject, ReprojectConfig
-from ..viz.overlay import sheet, to_picture
+from ..viz.overlay import strips
 from .objective import Share, Validation
 from .windows import Windows
 
@@ -68,7 +68,5 @@ class DepthObjective:
         images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
         guess = model.depth(images, poses)
         shown = {"frame": images, "true nearness": 0.7 - depth / 3, "predicted": 0.7 - guess / 3}
-        rows = [
-            [(name, to_picture(to_uint8(one).expand(3, -1, -1))) for one in part[:6]] for name, part in shown.items()
-        ]
-        return Validation({"log depth error": (guess - depth).abs().mean().item()}, sheet(rows))
+        strip = strips({name: to_uint8(part).expand(-1, 3, -1, -1) for name, part in shown.items()})
+        return Validation({"log depth error": (guess - depth).abs().mean().item()}, strip)

@@ -71,10 +71,8 @@ def fit(objective: Objective[M], schedule: Schedule, out: Path, place: Place, re
     done = load_state(out, parts, recipe)
     objective.prepare(average, place)
     accelerator.wait_for_everyone()
-    learner, trained = (
-        accelerator.prepare_model(_Loss(objective, model)),
-        [p for p in model.parameters() if p.requires_grad],
-    )
+    learner = accelerator.prepare_model(_Loss(objective, model))
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     workers = (0 if cpu else min(6, os.cpu_count() or 1)) if schedule.workers is None else schedule.workers
     steps, source = range(done, schedule.steps), _Steps(objective, schedule, place)
     loader: Any = DataLoader(source, None, sampler=steps, num_workers=workers, collate_fn=list)  # type: ignore[arg-type]

@@ -17,7 +17,7 @@ from ..models.peva.model import Peva, PevaConfig
 from ..models.peva.network import Attention, CDiT
 from ..models.peva.vae import draw_latents
 from ..models.reprojection import Reproject, Sources
-from ..viz.overlay import sheet, to_picture
+from ..viz.overlay import strips
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
@@ -106,10 +106,7 @@ class PevaObjective:
         latents = None
         if self._cache:
             past = self._cache.read([(recording, frames_before(start, frames)) for recording, start in rows.starts])
-            ahead = [
-                (recording, [start + skip])
-                for (recording, start), skip in zip(rows.starts, skips.tolist(), strict=True)
-            ]
+            ahead = [(one, [start + skip]) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
         return Examples(
@@ -139,16 +136,10 @@ class PevaObjective:
         size, device = 4 if self.config.vae else 128, model.network.pos_embed.device
         batch = self.val.sample(np.random.default_rng(0).random(size), model.context_frames)
         actions = actions_along(torch.cat([batch.context.poses[:, -1:], batch.future], 1)).to(device)
-        truth, frames = (
-            self.val.images_ahead(batch.starts, [self.val.horizon] * size),
-            {"copy": batch.context.images[:, -1]},
-        )
+        truth = self.val.images_ahead(batch.starts, [self.val.horizon] * size)
+        context, frames = batch.context.to(device), {"copy": batch.context.images[:, -1]}
         for name, predictor in (("guide", model.guide), ("model", model)):
             if predictor:
-                frames[name] = predictor.predict(batch.context.to(device), actions, seeded_noise(0, size), "fast")[
-                    :, -1
-                ].cpu()
-        strip = sheet(
-            [[(name, to_picture(one)) for one in part[:6]] for name, part in (frames | {"true": truth}).items()]
-        )
+                frames[name] = predictor.predict(context, actions, seeded_noise(0, size), "fast")[:, -1].cpu()
+        strip = strips(frames | {"true": truth})
         return Validation({f"PSNR {name}": psnr(images, truth).mean().item() for name, images in frames.items()}, strip)

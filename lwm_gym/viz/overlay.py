@@ -1,6 +1,6 @@
 """Skeletons and waypoints drawn over a frame, and sheets of such tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -69,3 +69,8 @@ def sheet(rows: Sequence[Sequence[Tile]]) -> Image.Image:
             place = (x * pitch + 4, y * pitch + 2)
             ImageDraw.Draw(page).text(place, caption, font=font(13), stroke_width=2, stroke_fill="black")
     return page
+
+
+def strips(batches: Mapping[str, Tensor]) -> Image.Image:
+    """A row for each named batch of uint8 images (N, 3, H, W), with its first six."""
+    return sheet([[(name, to_picture(image)) for image in batch[:6]] for name, batch in batches.items()])

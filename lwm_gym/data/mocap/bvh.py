@@ -50,9 +50,8 @@ def read_bvh(path: Path) -> Animation:
         )
     if not (np.abs(table) < 1e12).all():
         raise ValueError("it has values that are not numbers, or are far too large; export it again")
-    angles = table[
-        :2, [column for joint in joints[1:] for name, column in joint.channels.items() if "rot" in name]
-    ].round(3)
+    turning = [column for joint in joints[1:] for name, column in joint.channels.items() if "rot" in name]
+    angles = table[:2, turning].round(3)
     calibration = frames > 2 and not angles[0].any() and angles[1].any()  # an exporter's first pose, and not motion
     return _animate(joints, table[int(calibration) :], fps)
 
@@ -106,9 +105,6 @@ def _animate(joints: list[_Joint], table: np.ndarray, fps: float) -> Animation:
         turn = Rotation.from_euler(order, table[:, columns], degrees=True).as_matrix() if order else np.eye(3)
         points[number] = points[joint.parent] + (turns[joint.parent] @ place[..., None])[..., 0]
         turns[number], rest[number] = turns[joint.parent] @ turn, rest[joint.parent] + offset
-    parts = (
-        torch.from_numpy(part).float() for part in (rest[:-1], points[:-1].swapaxes(0, 1), turns[:-1].swapaxes(0, 1))
-    )
-    return Animation(
-        [joint.name for joint in joints], [joint.parent for joint in joints], next(parts), next(parts), next(parts), fps
-    )
+    still, moving, turning = (torch.from_numpy(part[:-1]).float() for part in (rest, points, turns))
+    names, parents = [joint.name for joint in joints], [joint.parent for joint in joints]
+    return Animation(names, parents, still, moving.swapaxes(0, 1), turning.swapaxes(0, 1), fps)

@@ -12,6 +12,7 @@ from ...body.skeleton import FPS
 from ..dataset import MAX_FRAMES
 
 MAX_SAMPLES = 1_000_000
+TOE_HEIGHT = 0.04  # metres from the floor to a body's lowest joint
 _FASTEST = 20.0  # metres a second
 
 

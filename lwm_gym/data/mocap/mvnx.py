@@ -8,7 +8,7 @@ import torch
 
 from ...body.skeleton import DEFAULT_OFFSETS, JOINTS, LEG_LENGTH
 from ..segments import measure_bones, to_poses, transforms
-from .motion import MAX_SAMPLES, Motion, check_timing
+from .motion import MAX_SAMPLES, TOE_HEIGHT, Motion, check_timing
 
 _SEGMENTS, _RIGHT_LEG = 23, slice(15, 18)
 
@@ -34,7 +34,7 @@ def read_mvnx(path: Path) -> Motion:
     check_timing(len(turns), fps)
     positions = np.array(places)
     positions *= LEG_LENGTH / np.linalg.norm(np.diff(positions[0, _RIGHT_LEG], axis=0), axis=1).sum().clip(1e-9)
-    positions[..., 2] += 0.04 - np.quantile(positions[..., 2].min(1), 0.1)
+    positions[..., 2] += TOE_HEIGHT - np.quantile(positions[..., 2].min(1), 0.1)
     segments = transforms(np.array(turns)[:, :JOINTS], positions[:, :JOINTS])
     if not torch.allclose(measure_bones(segments), DEFAULT_OFFSETS, atol=0.12):
         raise ValueError("its segments are not laid out as Xsens's are; export it as BVH")

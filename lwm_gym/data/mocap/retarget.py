@@ -16,7 +16,7 @@ from torch.nn.functional import normalize
 from ...body.poses import pack, rotate
 from ...body.skeleton import DEFAULT_OFFSETS, LEG_LENGTH
 from .bvh import Animation
-from .motion import Motion
+from .motion import TOE_HEIGHT, Motion
 from .rigs import Rig, find_rig
 
 UpAxis = Literal["auto", "x", "y", "z", "-x", "-y", "-z"]
@@ -52,9 +52,7 @@ def retarget(animation: Animation, hints: Hints) -> Motion:
     _check_anatomy(points, rig, names, parents)
     upright = _TO_Z_UP[_find_up(points, rig) if hints.up == "auto" else hints.up]
     points, turns = points @ upright.T, upright @ turns
-    points[..., 2] += 0.04 - points[:, rig.body, 2].amin(1).quantile(
-        0.1
-    )  # the lowest joint is a toe, just off the floor
+    points[..., 2] += TOE_HEIGHT - points[:, rig.body, 2].amin(1).quantile(0.1)
     hips = points[:, [leg[0] for leg in rig.legs]]
     return Motion(pack(hips.mean(1), _orient(points, turns, rest, rig, parents[rig.head])), fps)
 

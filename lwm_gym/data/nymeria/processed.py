@@ -34,9 +34,7 @@ def read_processed(folder: Path) -> list[Take]:
     parts, table, bones = _tensors(folder / INFO, "all_parts", "image_projection_matrix", "xsens_offsets")
     if parts.shape[1:] == (23, 2, 7) and table.shape[1:] == (65, 23, 2):
         parts, table = parts[:, :JOINTS, 0], table[:, _NOW + _AHEAD]
-    if (parts.shape[1:], table.shape, bones.shape[1:]) != ((JOINTS, 7), (len(parts), 23, 2), (3,)) or len(
-        bones
-    ) < JOINTS:
+    if (parts.shape[1:], table.shape, bones[:JOINTS].shape) != ((JOINTS, 7), (len(parts), 23, 2), (JOINTS, 3)):
         raise ValueError(
             f"{folder / INFO} has all_parts {parts.shape} and a table {table.shape}, of neither known form"
         )
@@ -66,11 +64,10 @@ def _misses(camera: Camera, points: Tensor, places: np.ndarray) -> np.ndarray:
 
 def _calibrated(path: Path, poses: Tensor, offsets: Tensor) -> Camera:
     params, camera_from_pelvis = _tensors(path, "fisheye_params", "T_C_pelvis")
-    if (params.shape, camera_from_pelvis.shape) != ((15,), (len(poses), 4, 4)) or np.isnan(camera_from_pelvis).any(
-        (1, 2)
-    ).all():
+    fits = (params.shape, camera_from_pelvis.shape) == ((15,), (len(poses), 4, 4))
+    if not (fits and (known := np.isfinite(camera_from_pelvis).all((1, 2))).any()):
         raise ValueError(f"{path} does not describe these {len(poses)} frames; remove it, or process it again")
-    known, (pelvis, rotations) = np.isfinite(camera_from_pelvis).all((1, 2)), unpack(poses)
+    pelvis, rotations = unpack(poses)
     head_from_pelvis = np.tile(np.eye(4), (len(poses), 1, 1))
     head_from_pelvis[:, :3, :3] = rotations[:, HEAD].mT @ rotations[:, 0]
     head_from_pelvis[:, :3, 3] = rotate(rotations[:, HEAD].mT, pelvis - joint_positions(poses, offsets)[:, HEAD])

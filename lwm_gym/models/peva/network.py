@@ -9,12 +9,12 @@ from typing import Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import layer_norm, pad, scaled_dot_product_attention, silu
+from torch.nn.functional import layer_norm, pad, silu
 
 from ...body.skeleton import POSE_DIM
 from ...core.errors import check_count
-from ..dense import Dense, dense
 from ..embeddings import sinusoids
+from ..onednn import Dense, attention, dense
 
 KeysValues = tuple[Tensor, Tensor]
 
@@ -85,7 +85,7 @@ class Attention(nn.Module):
     def mix(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         """-> (B, L, D), before `out_proj`. Keys and values with B = 1 serve the whole batch."""
         keys, values = (part.expand(len(queries), -1, -1, -1) for part in (keys, values))
-        mixed = scaled_dot_product_attention(queries, keys, values, scale=self.head_size**-0.5)
+        mixed = attention(queries, keys, values, self.head_size**-0.5)
         return mixed[..., : self.head_size].transpose(1, 2).flatten(2)
 
 

@@ -64,19 +64,14 @@ class PolicyConfig:
         check_count("the number of unet_widths", len(self.unet_widths), 1, 8)
         if self.width % 6 or self.width % self.heads or self.horizon % 2 ** (len(self.unet_widths) - 1):
             raise ValueError("width must be a multiple of 6 and of heads, and horizon must halve at each U-Net level")
-        if any(width % 8 or width < 8 for width in self.unet_widths) or self.unet_widths[-1] * self.horizon == 4 << len(
-            self.unet_widths
-        ):
+        deepest = self.unet_widths[-1] * self.horizon // 2 ** (len(self.unet_widths) - 1)  # values, in 8 norm groups
+        if any(width % 8 or width < 8 for width in self.unet_widths) or deepest == 8:
             raise ValueError("unet_widths must be multiples of 8, and the last above 8 if the horizon halves down to 1")
         if self.sampling_steps not in (1, 2, 5, 10):
             raise ValueError(f"sampling_steps must be 1, 2, 5 or 10, got {self.sampling_steps}")
         if not all(0 <= share <= 1 for share in (self.waypoint_masking, self.goal_masking, self.dropout)):
             raise ValueError("waypoint_masking, goal_masking and dropout must be from 0 to 1")
-        if self.architecture == "nomad" and (self.goal, self.pose_input, self.frozen_encoder) != (
-            "image",
-            "none",
-            False,
-        ):
+        if self.architecture == "nomad" and (self.goal != "image" or self.pose_input != "none" or self.frozen_encoder):
             raise ValueError("the nomad architecture takes goal 'image' and pose_input 'none', and trains its encoders")
         if self.waypoint_input == "dots" and self.goal != "waypoints":
             raise ValueError("dots can show only 2-D waypoints; set waypoint_input to 'coordinates'")

@@ -90,12 +90,8 @@ class ContextEncoder(nn.Module):
         else:
             wanted = self.compress_goal_enc(tokens[:, -1]) + self.waypoint_encoder(self._rays(context, goal))[:, None]
         poses = context.poses
-        return self.fuse(
-            tokens,
-            relative(poses, poses)[..., 3:] if config.pose_input == "angles" else _geometry(poses),
-            wanted,
-            masked,
-        )
+        body = relative(poses, poses)[..., 3:] if config.pose_input == "angles" else _geometry(poses)
+        return self.fuse(tokens, body, wanted, masked)
 
     def _rays(self, context: Context, waypoints: Tensor) -> Tensor:
         """(N, 24 or 40): per waypoint a 1, its coordinates, and its ray or point in the pelvis frame; 0 if masked."""

@@ -1,0 +1,35 @@
+"""Linear layers and attention that use all of a CPU. Torch's own go through MKL, which runs at half speed on AMD's."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+_AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_LEAST_SCORES = 2**15  # a head; for fewer, a call for each head costs more than it gains
+
+
+def _applies(*tensors: Tensor) -> bool:
+    """oneDNN's operator has no gradient, and ignores autocast."""
+    transformed = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
+    return _AVAILABLE and not transformed and all(x.is_cpu and x.dtype == torch.float32 and x.numel() for x in tensors)
+
+
+def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
+    """`linear`, and perhaps GELU's tanh form."""
+    if _applies(x, weight):
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "tanh")
+    x = functional.linear(x, weight, bias)
+    return functional.gelu(x, approximate="tanh") if gelu else x
+
+
+class Dense(nn.Linear):
+    def forward(self, input: Tensor, gelu: bool = False) -> Tensor:
+        return dense(input, self.weight, self.bias, gelu)
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+    """`scaled_dot_product_attention`, of (B, heads, L, d) each."""
+    if not _applies(queries, keys, values) or queries.shape[2] * keys.shape[2] < _LEAST_SCORES:
+        return functional.scaled_dot_product_attention(queries, keys, values, scale=scale)
+    heads = zip(*([head for row in part for head in row] for part in (scale * queries, keys, values)), strict=True)
+    return torch.stack([dense(dense(q, k).softmax(-1), v.T) for q, k, v in heads]).view(queries.shape)

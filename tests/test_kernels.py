@@ -1,0 +1,54 @@
+"""The CPU's fast paths give what torch's own operators give."""
+
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from torch.nn import functional
+
+from lwm_gym.models.blending import blend
+from lwm_gym.models.onednn import attention, dense
+
+quick = settings(max_examples=20, deadline=None, derandomize=True)
+
+
+def randn(seed, *shapes):
+    generator = torch.Generator().manual_seed(seed)
+    return [torch.randn(shape, generator=generator) for shape in shapes]
+
+
+@given(st.integers(0, 99), st.integers(4, 9), st.sampled_from([1, 3]), st.sampled_from([0.1, 3, 1000]))
+def test_blending_is_bicubic_lookup_even_far_past_the_border(seed, half, pasts, reach):
+    size = 2 * half
+    images, flow, shares = randn(seed, (pasts, 2, 3, size, size), (3, 2, 2, half, half), (3, 2, half, half))
+    flow, shares = reach * flow, shares.relu()
+    ticks = torch.arange(size) + 0.5
+    places = functional.interpolate(flow.flatten(0, 1), size, mode="bilinear").movedim(1, -1)
+    places = 2 * (places + torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)) / size - 1
+    colours = functional.grid_sample(images.expand(3, -1, -1, -1, -1).flatten(0, 1), places, "bicubic", "border", False)
+    weights = functional.interpolate(shares, size, mode="bilinear")[:, :, None]
+    expected = torch.cat([(colours.unflatten(0, (3, 2)) * weights).sum(1), weights.sum(1)], 1)
+    torch.testing.assert_close(blend(images, flow, shares), expected, atol=2e-3, rtol=0)
+
+
+def test_blending_stays_inside_its_images_when_the_flow_is_not_finite():
+    flow = torch.tensor([torch.nan, torch.inf, -torch.inf, 3e38]).repeat(8).view(1, 1, 2, 4, 4)
+    sums = blend(torch.ones(1, 1, 3, 8, 8), flow, torch.ones(1, 1, 4, 4))
+    torch.testing.assert_close(sums, torch.ones(1, 4, 8, 8))
+
+
+@given(st.integers(0, 99), st.integers(0, 40), st.booleans())
+@torch.no_grad()
+def test_dense_is_linear_on_strided_inputs_and_sliced_weights(seed, rows, gelu):
+    x, weight, bias = randn(seed, (2, 24, rows), (30, 24), (30,))
+    expected = functional.linear(x.mT, weight[10:], bias[10:])
+    expected = functional.gelu(expected, approximate="tanh") if gelu else expected
+    torch.testing.assert_close(dense(x.mT, weight[10:], bias[10:], gelu), expected, atol=1e-4, rtol=0)
+
+
+@given(st.integers(0, 99), st.sampled_from([5, 196, 600]), st.sampled_from([1, 2]))
+@torch.no_grad()
+def test_attention_is_torchs_at_any_length(seed, length, pasts):
+    queries, past = randn(seed, (2, 196, 3, 16), (2, pasts, length, 3, 16))
+    parts = queries.transpose(1, 2), *past.transpose(2, 3).expand(-1, 2, -1, -1, -1)
+    expected = functional.scaled_dot_product_attention(*parts, scale=0.3)
+    torch.testing.assert_close(attention(*parts, 0.3), expected, atol=1e-4, rtol=0)
