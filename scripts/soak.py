@@ -78,11 +78,9 @@ def evaluation(folder: Path) -> None:
             seconds = timed(partial(run.run, lambda _: None))[1]
         runs = run.collect()
         write_report(run.results, runs, lambda _: folder / "no video")
-        acting = sum(episode.seconds for episode in runs[0])
-        shares = (
-            f"{acting:.1f} s in the agent, {sum(steps):.1f} s in env.step, {seconds - acting - sum(steps):.1f} s else"
-        )
-        say(f"{count} tasks of {agent}: {shares}")
+        acting, stepping = sum(episode.seconds for episode in runs[0]), sum(steps)
+        rest = seconds - acting - stepping
+        say(f"{count} tasks of {agent}: {acting:.1f} s in the agent, {stepping:.1f} s in env.step, {rest:.2f} s else")
 
 
 def main(check: Literal["steps", "search", "loader", "evaluation"], /) -> None:

@@ -1,14 +1,12 @@
 """The CPU's fast paths give what torch's own operators give."""
 
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
 from lwm_gym.models.blending import blend
 from lwm_gym.models.onednn import attention, dense
-
-quick = settings(max_examples=20, deadline=None, derandomize=True)
 
 
 def randn(seed, *shapes):

@@ -165,9 +165,8 @@ def test_extreme_actions_keep_observations_in_their_space(mode, model):
     env, rng = make(action_mode=mode, world_model=model, goals=1, goal_deadline=512), np.random.default_rng(0)
     env.reset(seed=0)
     for _ in range(40 if mode == "joint" else 8):
-        observation, reward, *_ = env.step(
-            rng.choice([-1, -0.5, 0, 0.5, 1, 1e30], env.action_space.shape)
-        )  # 0.5 is gimbal lock
+        action = rng.choice([-1, -0.5, 0, 0.5, 1, 1e30], env.action_space.shape)  # 0.5 is gimbal lock
+        observation, reward, *_ = env.step(action)
         assert observation in env.observation_space and np.isfinite(reward)
 
 

@@ -11,7 +11,7 @@ BOX, CYLINDER, ELLIPSOID = range(3)  # each fills its bounding box; cylinders st
 PAINT, WOOD, PLANKS, TILES, FABRIC, STONE, BOOKS, ART, OUTDOORS, GLOW, LEAVES, RUG, PANELS, STRIPES = range(14)
 
 # Columns of `Home.solids`, after the lower (0-2) and upper (3-5) corners.
-SHAPE, MATERIAL, COLOUR, SHADOW, COLUMNS = 6, 7, 8, 11, 12
+SHAPE, MATERIAL, COLOUR, SHADOW = 6, 7, 8, 11
 
 FLOOR_COVERING = 0.05  # anything lower is walked on
 
@@ -21,7 +21,7 @@ class Home:
     """Two furnished rooms side by side along x, joined by a doorway."""
 
     seed: int
-    solids: np.ndarray  # (P, COLUMNS) float32
+    solids: np.ndarray  # (P, 12) float32
     rooms: np.ndarray  # (2, 12) float32: lower corner, upper corner, lamp position, lamp colour
     handles: np.ndarray  # (M, 5) float32: a free point by an object that a hand may reach, and the xy way to face it
 

@@ -81,9 +81,8 @@ class PolicyObjective:
 
     def __post_init__(self) -> None:
         self.config = config = self.start.config if isinstance(self.start, Policy) else self.start
-        self.varied &= (
-            bool(config.waypoint_size) and config.waypoint_input == "coordinates" and not config.frozen_encoder
-        )
+        coordinates = config.waypoint_size > 0 and config.waypoint_input == "coordinates"
+        self.varied &= coordinates and not config.frozen_encoder
 
     def build(self) -> Policy:
         if isinstance(self.start, Policy):

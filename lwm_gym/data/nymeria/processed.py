@@ -25,7 +25,7 @@ _TOLERANCE = 0.03  # image widths between the table's points and ours, at the me
 
 def _tensors(path: Path, *keys: str) -> list[np.ndarray]:
     contents = read_torch_file(path)
-    if missing := [key for key in keys if not isinstance(contents.get(key), Tensor)]:
+    if missing := [key for key in keys if not (isinstance(contents.get(key), Tensor) and contents[key].ndim)]:
         raise ValueError(f"{path} has no tensor {missing[0]!r}; process the sequence again")
     return [contents[key].detach().numpy() for key in keys]
 
