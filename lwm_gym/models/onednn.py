@@ -1,5 +1,7 @@
 """Linear layers and attention that use all of a CPU. Torch's own go through MKL, which runs at half speed on AMD's."""
 
+from itertools import chain
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -31,5 +33,7 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Te
     """`scaled_dot_product_attention`, of (B, heads, L, d) each."""
     if not _applies(queries, keys, values) or queries.shape[2] * keys.shape[2] < _LEAST_SCORES:
         return functional.scaled_dot_product_attention(queries, keys, values, scale=scale)
-    heads = zip(*([head for row in part for head in row] for part in (scale * queries, keys, values)), strict=True)
-    return torch.stack([dense(dense(q, k).softmax(-1), v.T) for q, k, v in heads]).view(queries.shape)
+    heads = zip(*map(chain.from_iterable, (scale * queries, keys, values)), strict=True)
+    # A matrix with gaps between its rows would get oneDNN's reference kernel, which is hundreds of times slower.
+    mixed = [dense(dense(q, k.contiguous()).softmax(-1), v.contiguous().T) for q, k, v in heads]
+    return torch.stack(mixed).view(queries.shape)
