@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -26,7 +28,7 @@ from ..models.simulator import Simulator
 from .baseline import all_tokens_denoiser
 from .clocks import timed, watching
 
-_PART = 4  # denoising steps, which all cost the same
+_PART = 8  # of 64 denoising steps, which all cost the same
 _PLANS = 5
 
 
@@ -68,16 +70,27 @@ def time_peva(config: NetworkConfig, frames: int, steps: int, runtime: Runtime) 
     latents = normal(seeded_noise(0, 1), frames + 1, config.in_channels, *[config.input_size] * 2).to(runtime.device)
     inputs = latents[:, :-1], 0.1 * normal(seeded_noise(1, 1), config.action_size).to(latents), latents.new_ones(1)
 
-    def sample(make: Callable[..., Any], count: int) -> Tensor:
-        with model.lower_precision():
-            return model.diffusion.sample(make(model.network, *inputs), latents[:, -1], count, seeded_noise(0, 1))
+    slow = all_tokens_denoiser(model.network, *inputs)
 
-    part, slow = min(_PART, steps), partial(sample, all_tokens_denoiser)
-    difference = _difference(slow(2), sample(make_denoiser, 2))  # which also warms both up
-    before, ours, after = (
-        timed(work)[1] for work in (partial(slow, part), partial(sample, make_denoiser, steps), partial(slow, part))
-    )
-    return Timing((before + after) * steps / (2 * part), ours, difference, f"{2 * part} of {steps} steps")
+    def sample(count: int) -> list[tuple[float, float]]:
+        """The baseline's steps fall between ours, so that a machine whose speed drifts slows both alike."""
+        fast, turns, records = make_denoiser(model.network, *inputs), cycle(range(64 // _PART)), []
+
+        def both(noisy: Tensor, t: Tensor) -> Tensor:
+            output = fast(noisy, t)
+            if next(turns) == 0:
+                expected, seconds = timed(partial(slow, noisy, t))
+                records.append((seconds, _difference(expected, output)))
+            return output
+
+        model.diffusion.sample(both, latents[:, -1], count, seeded_noise(0, 1))
+        return records
+
+    with model.lower_precision():
+        sample(2)  # to warm up
+        records, total = timed(partial(sample, steps))
+    part, differences = zip(*records, strict=True)
+    return Timing(steps * fmean(part), total - sum(part), max(differences), f"{len(part)} of {steps} steps")
 
 
 @torch.no_grad()
@@ -121,10 +134,10 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     with model.lower_precision():
         denoiser, encoding = timed(encode)
         start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
-        step = timed(lambda: model.diffusion.sample(denoiser, start, 2 * _PART, noise))[1] / (2 * _PART)
+        step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise))[1] / _PART
     scoring = timed(lambda: dynamics.costs(context.images[:, -1], env.progress.goal_image))[1]
     baseline = iterations * (lifting + actions.shape[1] * (encoding + model.config.reference_steps * step) + scoring)
-    return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {2 * _PART} of 64 steps")
+    return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {_PART} of 64 steps")
 
 
 def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str, float]:
