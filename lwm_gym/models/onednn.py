@@ -33,7 +33,11 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Te
     """`scaled_dot_product_attention`, of (B, heads, L, d) each."""
     if not _applies(queries, keys, values) or queries.shape[2] * keys.shape[2] < _LEAST_SCORES:
         return functional.scaled_dot_product_attention(queries, keys, values, scale=scale)
-    heads = zip(*map(chain.from_iterable, (scale * queries, keys, values)), strict=True)
-    # A matrix with gaps between its rows would get oneDNN's reference kernel, which is hundreds of times slower.
-    mixed = [dense(dense(q, k.contiguous()).softmax(-1), v.contiguous().T) for q, k, v in heads]
-    return torch.stack(mixed).view(queries.shape)
+    heads = map(chain.from_iterable, (scale * queries, keys, values))
+    return torch.stack(list(map(_attend, *heads))).view(queries.shape)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+    """One head. A weight with gaps between its rows would get oneDNN's reference kernel, hundreds of times slower."""
+    scores = dense(queries, keys.contiguous())
+    return dense(torch.softmax(scores, -1, out=scores), values.contiguous().T)
