@@ -109,7 +109,10 @@ def iterations(study: Study) -> list[Section]:
             if run
         }
 
-    text = "The MJE in metres had the search stopped there, by samples an iteration. It is no running minimum."
+    text = (
+        "The MJE in metres had the search stopped there, by samples an iteration. It is no running minimum. "
+        "Costs include any caution, so compare them within a method."
+    )
     panels = {"MJE (m)": curves("mje"), "Lowest cost so far": curves("cost")}
     return [_curves("iterations", "MJE and cost against iterations", text, "Iteration", range(1, count + 1), panels)]
 

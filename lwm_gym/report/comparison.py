@@ -33,7 +33,7 @@ def videos_section(run: Sequence[Episode], film: Callable[[int], Path]) -> Secti
             episode = run[place]
             caption = f"{rank}: {episode.task}, from {episode.initial[2]:.2f} m to {episode.final[2]:.2f} m."
             media.append(Media(caption, "video/mp4", path.read_bytes()))
-    return Section("episodes", "Episodes", f"Those of {run[0].agent}, ranked by their final MJE.", media=media)
+    return Section("episodes", "Episodes", f"{run[0].agent}, ranked by final MJE.", media=media)
 
 
 def failures_sections(runs: Sequence[Sequence[Episode]]) -> list[Section]:
