@@ -101,9 +101,8 @@ def test_two_shards_and_a_killed_run_give_the_episodes_of_one_process(tmp_path, 
     kill_when(lambda: len(list(tmp_path.glob("killed/episodes/*/*.json"))) > 2, *job, tmp_path / "killed")
     assert len(episodes(tmp_path / "killed")) < 14
     lwm(*job, tmp_path / "killed")
-    assert len(one := episodes(tmp_path / "one")) == 14 and one == episodes(tmp_path / "two") == episodes(
-        tmp_path / "killed"
-    )
+    one, two, killed = (episodes(tmp_path / name) for name in ("one", "two", "killed"))
+    assert len(one) == 14 and one == two == killed
     assert (tmp_path / "two/report.html").exists()
 
 

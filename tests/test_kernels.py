@@ -1,5 +1,9 @@
 """The CPU's fast paths give what torch's own operators give."""
 
+import os
+import subprocess
+import sys
+
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -50,3 +54,15 @@ def test_attention_is_torchs_at_any_length(seed, length, pasts):
     parts = queries.transpose(1, 2), *past.transpose(2, 3).expand(-1, 2, -1, -1, -1)
     expected = functional.scaled_dot_product_attention(*parts, scale=0.3)
     torch.testing.assert_close(attention(*parts, 0.3), expected, atol=1e-4, rtol=0)
+
+
+def test_a_first_run_predicts_the_same_bits_as_later_ones(tmp_path):
+    code = """
+import torch
+from lwm_gym.models.blending import blend
+torch.manual_seed(0)
+print(blend(torch.rand(1, 4, 3, 16, 16), torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
+"""
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    compiled, cached = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(2))
+    assert any(tmp_path.rglob("*.nbc")) and hash(compiled) == hash(cached)

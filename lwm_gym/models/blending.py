@@ -5,21 +5,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..core.kernels import inlined, kernel
+from ..core.kernels import exact
 
 _MARGIN = 4  # pixels of repeated border, so that no lookup need be checked
 _ONE, _NEAR, _FAR = np.float32(1), np.float32(0.75), np.float32(0.25)
 _A = np.float32(-0.75)  # the cubic's sharpness, as in torch
 
 
-@inlined
+@exact
 def _cubic(t: np.float32) -> tuple[np.float32, ...]:
     """The weights of four samples in a row, for a point `t` of the way from the second to the third."""
     u, bend = _ONE - t, _A + _ONE + _ONE
     return _A * t * u * u, u * (_ONE + t - bend * t * t), t * (_ONE + u - bend * u * u), _A * u * t * t
 
 
-@inlined
+@exact
 def _enlarged(field: np.ndarray, y: int, x: int) -> float:
     """Of a padded `field` (h + 2, h + 2), at a pixel of an image that is twice its size."""
     row, column = np.uint32((y >> 1) + 1), np.uint32((x >> 1) + 1)
@@ -28,7 +28,7 @@ def _enlarged(field: np.ndarray, y: int, x: int) -> float:
     return _NEAR * own + _FAR * (_NEAR * field[next_row, column] + _FAR * field[next_row, next_column])
 
 
-@kernel
+@exact
 def _add_frame(image: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
     """A padded `image` (., ., 3), moved and weighted by padded `fields` (3, ., .), into `out` (4, H, H)."""
     size, right, down, shares = out.shape[1], fields[0], fields[1], fields[2]
@@ -54,7 +54,7 @@ def _add_frame(image: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
                 out[3, y, x] += share
 
 
-@kernel
+@exact
 def _add_frames(images: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
     for n in range(len(out)):
         for k in range(images.shape[1]):
