@@ -42,6 +42,11 @@ def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor 
     return (seen.any(1) & ((moved * counted).sum(1) / counted.sum(1) >= MIN_DISTANCE)).numpy()
 
 
+def frames_before(start: int, count: int) -> list[int]:
+    """The context's frames, up to `start`. A short past repeats the first."""
+    return [max(frame, 0) for frame in range(start + 1 - count, start + 1)]
+
+
 @dataclass(frozen=True)
 class TaskShape:
     camera: Camera
@@ -64,7 +69,7 @@ class TaskShape:
         home: int | None,
     ) -> Task:
         """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
-        past = [max(frame, 0) for frame in range(start + 1 - self.context_frames, start + 1)]
+        past = frames_before(start, self.context_frames)
         goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
         seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
         actions = actions_along(poses[start : start + self.span + 1])

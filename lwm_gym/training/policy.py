@@ -14,6 +14,7 @@ from ..body.waypoints import MASKED, visible
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
+from ..data.tasks import frames_before
 from ..models.checkpoints import digest_weights
 from ..models.policy.config import PolicyConfig
 from ..models.policy.model import PRIOR_EXAMPLES, Policy
@@ -23,7 +24,7 @@ from .cache import FeatureCache
 from .objective import Share, Validation
 from .schedule import Schedule
 from .variation import vary
-from .windows import Batch, Windows, frames_before
+from .windows import Batch, Windows
 
 PAPER_SCHEDULE = Schedule(130_000, 256, 5e-4, 0.01, "adamw", 0.999, 1, 13_000, "cosine", save_every=2000)
 _PATH_WEIGHT, _END_WEIGHT = 3.0, 6.0  # per metre

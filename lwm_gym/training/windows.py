@@ -15,14 +15,9 @@ from ..body.waypoints import project_waypoints
 from ..core.images import reframe
 from ..core.records import Context
 from ..data.dataset import Dataset, Recording, read_rows
-from ..data.tasks import worth_planning
+from ..data.tasks import frames_before, worth_planning
 
 Start = tuple[Recording, int]
-
-
-def frames_before(start: int, count: int) -> list[int]:
-    """The context's frames, up to `start`. A short past repeats the first."""
-    return [max(frame, 0) for frame in range(start + 1 - count, start + 1)]
 
 
 class Batch(NamedTuple):

@@ -11,6 +11,7 @@ from ..body.poses import action_between, actions_along
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
+from ..data.tasks import frames_before
 from ..models.checkpoints import digest_weights
 from ..models.embeddings import grid_sinusoids
 from ..models.peva.model import Peva, PevaConfig
@@ -21,7 +22,7 @@ from ..viz.overlay import strips
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
-from .windows import Windows, frames_before
+from .windows import Windows
 
 PLANNED_SKIP = 8  # frames; the skip that plans use
 _GUIDED_TARGETS = 3  # per window, which share the cost of its depth
