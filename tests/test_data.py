@@ -12,19 +12,12 @@ from rigs import walking_bvh
 
 from lwm_gym import joint_action
 from lwm_gym.body.camera import Camera
-from lwm_gym.body.kinematics import joint_positions
-from lwm_gym.body.skeleton import HEAD
 from lwm_gym.cli.main import main
 from lwm_gym.data.benchmark import HOMES, Manifest, build_benchmark
 from lwm_gym.data.dataset import Dataset
 from lwm_gym.data.tasks import worth_planning
-from lwm_gym.sim.events import collides
 from lwm_gym.sim.homes import make_home
-
-
-def is_clear(home, poses):
-    room = home.clearance(joint_positions(poses).numpy())
-    return room.min() > 0.1 and room[:, HEAD].min() >= 0.3 and not collides(home, poses)
+from lwm_gym.sim.placement import is_clear
 
 
 def test_import_keeps_the_good_files_and_adds_nothing_twice(tmp_path, capsys):
