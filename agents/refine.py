@@ -37,18 +37,18 @@ class RefineAgent(CEMAgent):
         super().__init__(env, seed, **{"search_mode": "waypoint", "caution": USUAL_CAUTION, **search})
         self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
+        self._joints = self._look_ahead(action_mode="joint")
 
     def plan(self, observation: Observation) -> np.ndarray:
         if self.action_mode == "waypoint" or self.refinements == 0:
             return super().plan(observation)
         plan = torch.from_numpy(self.search_plan(observation, self.iterations - self.refinements) * JOINT_UNITS).float()
-        joints = self._look_ahead(action_mode="joint")
 
         def motions(corrections: np.ndarray) -> np.ndarray:
             return joint_action(correct(current_pose(observation), plan, torch.from_numpy(corrections).float()))
 
         def score(corrections: np.ndarray) -> np.ndarray:
-            return self.roll_out(joints, observation, motions(corrections))[0]
+            return self.roll_out(self._joints, observation, motions(corrections))[0]
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
         trace = search(score, self.update, belief, self.samples, self.refinements, self.rng)
