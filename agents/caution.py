@@ -1,5 +1,6 @@
 """A preference for plans that end near where the body would have ended anyway."""
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +12,7 @@ from lwm_gym.body.kinematics import mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import POSE_DIM
 from lwm_gym.body.waypoints import MASKED
+from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.models.costs import RotationCost
@@ -39,9 +41,10 @@ class Caution:
             raise ValueError(f"caution must be 0 or more, got {weight!r}")
         self.weight, self._habit = weight, imagine(env, 1, action_mode="waypoint") if weight else None
 
-    def begin(self, observation: Observation, rng: np.random.Generator) -> None:
+    def begin(self, observation: Observation, rewind: Callable[[ImaginedEnv, Observation], None]) -> None:
+        """`rewind` is the agent's own."""
         if self._habit is not None:
-            self._habit.reset(seed=int(rng.integers(2**62)), options={"observation": observation})
+            rewind(self._habit, observation)
             habit = torch.from_numpy(self._habit.lift(np.full(self._habit.action_space.shape or (), MASKED))[0])
             self._pose = pose = current_pose(observation)
             self._usual_ends = torch.stack([pose, integrate(pose, habit)[-1]])

@@ -95,7 +95,7 @@ class SearchAgent(Agent):
                 f"a waypoint action lasts {imagined.frames_per_step} frames, but {frames} are left; "
                 "make goal_deadline and replan_every multiples of that"
             )
-        self._caution.begin(observation, self.rng)
+        self._caution.begin(observation, self.rewind)
         belief, motions = self.begin(imagined.plan_prior(observation)), []
         if self.unused_plan is not None and not lifted:
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
