@@ -15,8 +15,8 @@ from lwm_gym.body.waypoints import MASKED
 from lwm_gym.envs.imagined import ImaginedEnv
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
-from lwm_gym.models.costs import RotationCost
-from lwm_gym.models.policy.model import Policy
+from lwm_gym.objectives.costs import RotationCost
+from lwm_gym.policy.model import Policy
 
 USUAL_CAUTION = 0.4
 

@@ -11,7 +11,7 @@ from lwm_gym import joint_action
 from lwm_gym.envs.dynamics import fork_noise
 from lwm_gym.envs.observations import Observation, restore
 from lwm_gym.envs.unwrapping import unwrap
-from lwm_gym.models.registry import POLICIES
+from lwm_gym.loading.registry import POLICIES
 
 from .base import Agent
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lwm_gym import joint_action
 from lwm_gym.core.prior import Prior
-from lwm_gym.models.policy.model import PAPER_SPREAD
+from lwm_gym.policy.model import PAPER_SPREAD
 
 from .planner import SearchAgent
 

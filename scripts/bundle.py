@@ -4,11 +4,11 @@ from pathlib import Path
 
 import tyro
 
-from lwm_gym.models.checkpoints import Checkpointed, load_checkpoint
-from lwm_gym.models.peva.model import Peva
-from lwm_gym.models.policy.model import Policy
-from lwm_gym.models.registry import BUNDLED
-from lwm_gym.models.reprojection import Reproject
+from lwm_gym.loading.registry import BUNDLED
+from lwm_gym.networks.checkpoints import Checkpointed, load_checkpoint
+from lwm_gym.policy.model import Policy
+from lwm_gym.world_models.peva.model import Peva
+from lwm_gym.world_models.reproject.model import Reproject
 
 NAMES: dict[type[Checkpointed], str] = {
     Peva: "peva-mini",

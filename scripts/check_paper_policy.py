@@ -10,11 +10,11 @@ import tyro
 
 from lwm_gym.core.noise import Noise, seeded_noise
 from lwm_gym.core.processes import find_place
-from lwm_gym.data.dataset import Dataset, Header
-from lwm_gym.data.replay import record_actor
-from lwm_gym.models.dino import MODEL
-from lwm_gym.models.policy.config import PAPER_POLICY
-from lwm_gym.models.policy.model import Policy
+from lwm_gym.datasets.dataset import Dataset, Header
+from lwm_gym.importers.replay import record_actor
+from lwm_gym.objectives.dino import MODEL
+from lwm_gym.policy.config import PAPER_POLICY
+from lwm_gym.policy.model import Policy
 from lwm_gym.training.loop import fit
 from lwm_gym.training.objective import Share
 from lwm_gym.training.policy import PAPER_SCHEDULE, Examples, PolicyObjective

@@ -13,8 +13,8 @@ import torch
 import tyro
 
 from lwm_gym.envs.unwrapping import unwrap
-from lwm_gym.models.peva.model import Peva
-from lwm_gym.models.peva.network import SIZES, CDiT
+from lwm_gym.world_models.peva.model import Peva
+from lwm_gym.world_models.peva.network import SIZES, CDiT
 
 
 def write(path: Path, steps: int) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tyro
 
-from lwm_gym.data.benchmark import draw_manifest
+from lwm_gym.tasks.benchmark import draw_manifest
 
 
 def main(mocap: Path, /, out: Path, split: str = "test", count: int = 128, seed: int = 0) -> None:

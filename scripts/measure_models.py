@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from lwm_gym.core.noise import seeded_noise
 from lwm_gym.core.protocols import Fidelity
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
-from lwm_gym.models.dino import DinoCost
-from lwm_gym.models.registry import load_world_model
+from lwm_gym.loading.registry import load_world_model
+from lwm_gym.objectives.dino import DinoCost
 from lwm_gym.training.world_model import psnr
 
 

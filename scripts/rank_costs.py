@@ -15,7 +15,7 @@ from lwm_gym.core.protocols import Fidelity
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.evaluation.harness import choose_tasks
 from lwm_gym.evaluation.statistics import ratio_by_clip
-from lwm_gym.models.registry import load_cost
+from lwm_gym.loading.registry import load_cost
 
 
 def ranking_quality(costs: torch.Tensor, errors: torch.Tensor) -> dict[str, torch.Tensor]:

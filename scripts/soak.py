@@ -16,11 +16,11 @@ import tyro
 from lwm_agents import CEMAgent
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, FPS
 from lwm_gym.core.processes import find_place
-from lwm_gym.data.dataset import Dataset, Header, Labels
-from lwm_gym.data.replay import record_actor
+from lwm_gym.datasets.dataset import Dataset, Header, Labels
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.evaluation.agents import AgentSpec
 from lwm_gym.evaluation.harness import Evaluation, Setup
+from lwm_gym.importers.replay import record_actor
 from lwm_gym.report.comparison import write_report
 from lwm_gym.speed.clocks import timed, watching
 from lwm_gym.training.windows import Windows

@@ -16,8 +16,8 @@ from official import save_vae
 
 import lwm_gym  # noqa: F401 (registers the env)
 from lwm_gym.cli.main import main
-from lwm_gym.data.dataset import Dataset, Header
-from lwm_gym.data.replay import record_actor
+from lwm_gym.datasets.dataset import Dataset, Header
+from lwm_gym.importers.replay import record_actor
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")

@@ -8,7 +8,7 @@ import yaml
 from diffusers import AutoencoderKL
 
 from lwm_gym.body.skeleton import SEGMENTS
-from lwm_gym.models.peva.network import CDiT, NetworkConfig
+from lwm_gym.world_models.peva.network import CDiT, NetworkConfig
 
 TINY = NetworkConfig(2, 20, 2, input_size=4, context_size=9)
 

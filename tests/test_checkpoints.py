@@ -6,7 +6,7 @@ import torch
 from conftest import make, same
 from safetensors.torch import load_file, save_file
 
-from lwm_gym.models.registry import BUNDLED
+from lwm_gym.loading.registry import BUNDLED
 
 
 @pytest.fixture

@@ -13,11 +13,11 @@ from rigs import walking_bvh
 from lwm_gym import joint_action
 from lwm_gym.body.camera import Camera
 from lwm_gym.cli.main import main
-from lwm_gym.data.benchmark import HOMES, Manifest, build_benchmark
-from lwm_gym.data.dataset import Dataset
-from lwm_gym.data.tasks import worth_planning
+from lwm_gym.datasets.dataset import Dataset
 from lwm_gym.sim.homes import make_home
 from lwm_gym.sim.placement import is_clear
+from lwm_gym.tasks.benchmark import HOMES, Manifest, build_benchmark
+from lwm_gym.tasks.sources import worth_planning
 
 
 def test_import_keeps_the_good_files_and_adds_nothing_twice(tmp_path, capsys):

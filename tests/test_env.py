@@ -17,10 +17,10 @@ from lwm_gym import joint_action, waypoint_action
 from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import PELVIS
-from lwm_gym.models.costs import pixel_cost
-from lwm_gym.models.simulator import Simulator
+from lwm_gym.objectives.costs import pixel_cost
 from lwm_gym.sim.events import in_bedroom, reaching_hands
 from lwm_gym.sim.homes import make_home
+from lwm_gym.world_models.simulator import Simulator
 
 
 @pytest.mark.parametrize("world_model", ["peva-mini", "reproject", "sim"])

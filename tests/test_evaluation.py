@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from playwright.sync_api import sync_playwright
 
 from lwm_gym.cli.main import main
-from lwm_gym.data.dataset import Dataset, Header
-from lwm_gym.data.replay import record_actor
+from lwm_gym.datasets.dataset import Dataset, Header
 from lwm_gym.evaluation.statistics import ratio_by_clip
+from lwm_gym.importers.replay import record_actor
 
 OWN_AGENT = """
 import numpy as np

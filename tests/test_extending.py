@@ -11,9 +11,9 @@ from lwm_agents import Agent, CEMAgent, RandomAgent
 from lwm_gym import Scorer, check_agent, check_world_model
 from lwm_gym.core.devices import Runtime
 from lwm_gym.core.errors import needs_extra
-from lwm_gym.data.pictures import read_picture
-from lwm_gym.models.registry import load_world_model
-from lwm_gym.models.simulator import Simulator
+from lwm_gym.loading.registry import load_world_model
+from lwm_gym.tasks.pictures import read_picture
+from lwm_gym.world_models.simulator import Simulator
 
 
 def agent_that(act):

@@ -17,12 +17,12 @@ from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import accumulate, action_between, actions_along, integrate, pack, relative, unpack
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS
 from lwm_gym.body.waypoints import draw_dots
-from lwm_gym.models.diffusion import Diffusion
-from lwm_gym.models.peva.model import make_denoiser, scale_actions
-from lwm_gym.models.peva.network import CDiT, NetworkConfig
-from lwm_gym.models.policy.config import PolicyConfig
-from lwm_gym.models.policy.model import Policy
+from lwm_gym.networks.diffusion import Diffusion
+from lwm_gym.policy.config import PolicyConfig
+from lwm_gym.policy.model import Policy
 from lwm_gym.speed.baseline import all_tokens_denoiser
+from lwm_gym.world_models.peva.model import make_denoiser, scale_actions
+from lwm_gym.world_models.peva.network import CDiT, NetworkConfig
 
 pytestmark = pytest.mark.golden
 FOLDER = Path(os.environ.get("LWM_GOLDEN_DIR", Path(__file__).with_name("golden")))

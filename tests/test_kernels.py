@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
-from lwm_gym.models.blending import blend
-from lwm_gym.models.onednn import attention, dense
+from lwm_gym.networks.onednn import attention, dense
+from lwm_gym.world_models.reproject.blending import blend
 
 
 def randn(seed, *shapes):
@@ -59,7 +59,7 @@ def test_attention_is_torchs_at_any_length(seed, length, pasts):
 def test_a_first_run_predicts_the_same_bits_as_later_ones(tmp_path):
     code = """
 import torch
-from lwm_gym.models.blending import blend
+from lwm_gym.world_models.reproject.blending import blend
 torch.manual_seed(0)
 print(blend(torch.rand(1, 4, 3, 16, 16), torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
 """

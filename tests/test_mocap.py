@@ -13,9 +13,9 @@ from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import relative, unpack
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, HEAD, LEFT_HAND, RIGHT_HAND
 from lwm_gym.cli.main import main
-from lwm_gym.data.dataset import Dataset
-from lwm_gym.data.mocap.files import read_motion
-from lwm_gym.data.mocap.retarget import Hints
+from lwm_gym.datasets.dataset import Dataset
+from lwm_gym.importers.mocap.files import read_motion
+from lwm_gym.importers.mocap.retarget import Hints
 
 
 @pytest.fixture(scope="module")

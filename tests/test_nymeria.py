@@ -20,12 +20,12 @@ from lwm_gym.body.poses import unpack
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, HEAD
 from lwm_gym.body.waypoints import project_waypoints, visible
 from lwm_gym.cli.parallel import run_jobs
-from lwm_gym.data.dataset import Dataset
-from lwm_gym.data.nymeria import raw
-from lwm_gym.data.nymeria.sensor import SENSOR_FROM_UPRIGHT, upright_coordinates, upright_lens
-from lwm_gym.data.nymeria.tracking import Trajectory
-from lwm_gym.data.nymeria.vrs import AriaVideo
-from lwm_gym.data.splits import assign
+from lwm_gym.datasets.dataset import Dataset
+from lwm_gym.datasets.splits import assign
+from lwm_gym.importers.nymeria import raw
+from lwm_gym.importers.nymeria.sensor import SENSOR_FROM_UPRIGHT, upright_coordinates, upright_lens
+from lwm_gym.importers.nymeria.tracking import Trajectory
+from lwm_gym.importers.nymeria.vrs import AriaVideo
 
 PARAMS = load("fisheye624")[0]["params"]
 BONES = 1.1 * DEFAULT_OFFSETS.double()

@@ -23,18 +23,18 @@ from lwm_gym.core.devices import Runtime
 from lwm_gym.core.images import reframe
 from lwm_gym.core.noise import normal, seeded_noise
 from lwm_gym.core.protocols import FIDELITIES
-from lwm_gym.models.official.peva import Inference, load_official_peva
-from lwm_gym.models.official.policy import load_official_policy
-from lwm_gym.models.peva.model import scale_actions
-from lwm_gym.models.peva.network import SIZES, CDiT
-from lwm_gym.models.policy.config import PAPER_POLICY, PolicyConfig
-from lwm_gym.models.policy.model import Policy
-from lwm_gym.models.policy.recast import _move
-from lwm_gym.models.pretrained import load_pretrained
-from lwm_gym.models.registry import BUNDLED
+from lwm_gym.loading.official.peva import Inference, load_official_peva
+from lwm_gym.loading.official.policy import load_official_policy
+from lwm_gym.loading.registry import BUNDLED
+from lwm_gym.networks.pretrained import load_pretrained
+from lwm_gym.policy.config import PAPER_POLICY, PolicyConfig
+from lwm_gym.policy.model import Policy
+from lwm_gym.policy.recast import _move
 from lwm_gym.speed.baseline import all_tokens_denoiser
 from lwm_gym.speed.ratios import time_policy
 from lwm_gym.speed.rollout import time_rollout
+from lwm_gym.world_models.peva.model import scale_actions
+from lwm_gym.world_models.peva.network import SIZES, CDiT
 
 COUNTS = {"S/2": 32_218_784, "B/2": 121_060_640, "L/2": 420_125_728, "XL/2": 616_844_192, "XXL/2": 976_446_032}
 

@@ -6,7 +6,7 @@ from conftest import make, play
 
 from lwm_agents import RandomAgent, UnconditionedAgent
 from lwm_gym import RecordEpisodes
-from lwm_gym.models.simulator import Simulator
+from lwm_gym.world_models.simulator import Simulator
 
 
 def decode(path):

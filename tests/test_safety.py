@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 
 from lwm_gym import RecordEpisodes
 from lwm_gym.core.storage import FORMAT_VERSION
-from lwm_gym.data.dataset import Dataset
+from lwm_gym.datasets.dataset import Dataset
 
 STORED = ROOT / "tests/stored"
 

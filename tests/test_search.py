@@ -10,7 +10,7 @@ from conftest import make, same
 from lwm_agents import CEMAgent, CMAAgent, ICEMAgent, MPPIAgent, PaperCEMAgent, RefineAgent
 from lwm_agents.search import search
 from lwm_gym.core.prior import Prior
-from lwm_gym.models.costs import pixel_cost
+from lwm_gym.objectives.costs import pixel_cost
 
 PLANNERS = [CEMAgent, MPPIAgent, ICEMAgent, CMAAgent, PaperCEMAgent, RefineAgent]
 

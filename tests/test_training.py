@@ -11,9 +11,8 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from lwm_gym.core.processes import Place
-from lwm_gym.models.policy.config import PolicyConfig
-from lwm_gym.models.policy.model import Policy
-from lwm_gym.models.reprojection import ReprojectConfig
+from lwm_gym.policy.config import PolicyConfig
+from lwm_gym.policy.model import Policy
 from lwm_gym.training.depth import DepthObjective
 from lwm_gym.training.loop import fit
 from lwm_gym.training.muon import orthogonalise
@@ -21,6 +20,7 @@ from lwm_gym.training.objective import Share
 from lwm_gym.training.policy import PolicyObjective, choose_masked
 from lwm_gym.training.schedule import Schedule
 from lwm_gym.training.windows import Windows
+from lwm_gym.world_models.reproject.model import ReprojectConfig
 
 ALONE = Place(0, 1, torch.device("cpu"))
 SMALL_POLICY = "--model.width 24 --model.layers 1 --model.unet-widths 16 16"

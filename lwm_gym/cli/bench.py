@@ -11,13 +11,13 @@ from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count
 from ..core.storage import write_record
 from ..envs.lifted_ego import LiftedEgoEnv
-from ..models.official.peva import Inference
-from ..models.peva.network import SIZES
-from ..models.policy.config import PAPER_POLICY
+from ..loading.official.peva import Inference
+from ..policy.config import PAPER_POLICY
 from ..report.tables import Cell, Table
 from ..speed.interfaces import Figures, time_interfaces
 from ..speed.ratios import Timing, share_outside, time_peva, time_plan, time_policy
 from ..speed.rollout import time_rollout
+from ..world_models.peva.network import SIZES
 from .console import messages, results
 from .tables import print_table
 

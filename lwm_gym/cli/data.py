@@ -11,13 +11,13 @@ import tyro
 from ..body.camera import ARIA
 from ..core.errors import check_count
 from ..core.storage import replacing
-from ..data.benchmark import HOMES, Homes, Manifest, Split, build_benchmark
-from ..data.dataset import Dataset, Header
-from ..data.mocap.files import SUFFIXES
-from ..data.mocap.retarget import Hints
-from ..data.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
-from ..data.replay import import_motion, record_actor
-from ..data.splits import Grouping, split_dataset
+from ..datasets.dataset import Dataset, Header
+from ..datasets.splits import Grouping, split_dataset
+from ..importers.mocap.files import SUFFIXES
+from ..importers.mocap.retarget import Hints
+from ..importers.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
+from ..importers.replay import import_motion, record_actor
+from ..tasks.benchmark import HOMES, Homes, Manifest, Split, build_benchmark
 from ..viz.datasets import draw_dataset
 from .console import messages, progress_bar, results
 from .parallel import run_jobs

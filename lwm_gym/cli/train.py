@@ -9,14 +9,10 @@ import tyro
 
 from ..core.errors import check_choice
 from ..core.processes import find_place
-from ..models.diffusion import Prediction
-from ..models.official.peva import Inference
-from ..models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
-from ..models.peva.network import SIZES, NetworkConfig
-from ..models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
-from ..models.policy.config import PAPER_POLICY, PolicyConfig
-from ..models.registry import POLICIES, WORLD_MODELS
-from ..models.reprojection import Reproject, ReprojectConfig
+from ..loading.official.peva import Inference
+from ..loading.registry import POLICIES, WORLD_MODELS
+from ..networks.diffusion import Prediction
+from ..policy.config import PAPER_POLICY, PolicyConfig
 from ..training.depth import DepthObjective
 from ..training.loop import fit
 from ..training.objective import Objective
@@ -24,6 +20,10 @@ from ..training.policy import PAPER_SCHEDULE, PolicyObjective
 from ..training.schedule import Preset, Schedule
 from ..training.windows import Windows
 from ..training.world_model import PLANNED_SKIP, PevaObjective
+from ..world_models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
+from ..world_models.peva.network import SIZES, NetworkConfig
+from ..world_models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
+from ..world_models.reproject.model import Reproject, ReprojectConfig
 from .console import progress_bar, results
 
 

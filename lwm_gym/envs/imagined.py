@@ -19,8 +19,8 @@ from ..core.noise import Noise
 from ..core.prior import Prior
 from ..core.protocols import Fidelity, WorldModel
 from ..core.records import Context
-from ..models.registry import load_world_model
-from ..models.simulator import Simulator
+from ..loading.registry import load_world_model
+from ..world_models.simulator import Simulator
 from .actions import JointLifting, check_actions
 from .dynamics import Dynamics, choose_fidelity, fork_noise
 from .lifted_ego import LiftedEgoEnv

@@ -15,13 +15,13 @@ from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count, unknown
 from ..core.protocols import Cost, Fidelity, Lifting, WorldModel
 from ..core.records import Context, Task
-from ..data.pictures import picture_task
-from ..data.tasks import TaskShape, load_tasks
-from ..models.policy.model import Policy
-from ..models.policy.recast import for_camera
-from ..models.registry import load_cost, load_policy, load_world_model
-from ..models.simulator import Simulator
+from ..loading.registry import load_cost, load_policy, load_world_model
+from ..policy.model import Policy
+from ..policy.recast import for_camera
+from ..tasks.pictures import picture_task
+from ..tasks.sources import TaskShape, load_tasks
 from ..viz.panel import Shot, draw_panels
+from ..world_models.simulator import Simulator
 from .actions import ACTION_MODES, JointLifting, check_actions
 from .dynamics import Dynamics, choose_fidelity, fork_noise
 from .observations import MAX_DEADLINE, Observation, observation_space

@@ -15,7 +15,7 @@ from ..core.errors import check_choice, check_count
 from ..core.images import resize
 from ..core.noise import seeded_noise
 from ..core.protocols import WorldModel
-from ..models.registry import load_world_model
+from ..loading.registry import load_world_model
 from ..viz.panel import draw_panels
 from ..viz.video import FORMATS, Write, writing_video
 from .unwrapping import unwrap

@@ -13,8 +13,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from ..core.noise import seeded_noise
 from ..core.protocols import FIDELITIES, WorldModel
 from ..core.records import Context, Task
-from ..data.tasks import GeneratedTasks, TaskShape
 from ..envs.unwrapping import unwrap
+from ..tasks.sources import GeneratedTasks, TaskShape
 from .episodes import Actor
 
 

@@ -18,7 +18,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
 from ..envs.progress import MJE_KEYS
 from ..envs.unwrapping import unwrap
-from ..models.policy.model import Policy
+from ..policy.model import Policy
 
 POLICY_SAMPLES = 64
 

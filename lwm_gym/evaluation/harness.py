@@ -11,9 +11,9 @@ import numpy as np
 from ..core.errors import check_count
 from ..core.processes import Place
 from ..core.storage import replacing
-from ..data.tasks import DatasetTasks
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
+from ..tasks.sources import DatasetTasks
 from .agents import AgentSpec
 from .episodes import Episode, run_episode, start_episode
 from .results import Results, Run, load_episode, save_episode

@@ -8,9 +8,9 @@ from pathlib import Path
 from torch import nn
 
 from ..core.storage import read_record, write_record
-from ..data.dataset import file_name
+from ..datasets.dataset import file_name
 from ..envs.lifted_ego import LiftedEgoEnv
-from ..models.checkpoints import digest_weights
+from ..networks.checkpoints import digest_weights
 from .episodes import Episode
 from .statistics import Summary
 

@@ -12,7 +12,7 @@ from ..envs.imagined import imagine
 from ..evaluation.agents import AgentSpec
 from ..evaluation.episodes import Episode
 from ..evaluation.statistics import Estimate, mean_by_clip, summarise
-from ..models.registry import POLICIES
+from ..loading.registry import POLICIES
 from ..report.comparison import agents_section, videos_section
 from ..report.page import Media, Section
 from ..report.plots import lines

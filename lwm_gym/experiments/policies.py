@@ -9,8 +9,8 @@ from ..body.kinematics import joint_positions
 from ..body.skeleton import INTERMEDIATE, LEAVES
 from ..body.waypoints import visible
 from ..evaluation.statistics import Estimate, ratio_by_clip
-from ..models.policy.model import Policy
-from ..models.registry import POLICIES
+from ..loading.registry import POLICIES
+from ..policy.model import Policy
 from ..report.page import Section
 from ..report.tables import Cell, Table
 from ..training.policy import PolicyObjective, final_poses

@@ -13,7 +13,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..evaluation.agents import AgentSpec
 from ..evaluation.episodes import Episode
 from ..evaluation.harness import Evaluation, Setup
-from ..models.policy.config import PAPER_POLICY, PolicyConfig
+from ..policy.config import PAPER_POLICY, PolicyConfig
 from ..training.loop import fit
 from ..training.policy import PAPER_SCHEDULE, PolicyObjective
 from ..training.schedule import Preset, Schedule

@@ -15,7 +15,7 @@ from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
-from ..models.registry import load_world_model
+from ..loading.registry import load_world_model
 from ..viz.overlay import to_picture, with_waypoints
 from ..viz.panel import draw_panels
 from ..viz.video import writing_video

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from ..models.diffusion import Denoiser
-from ..models.peva.network import Block, CDiT, modulate
+from ..networks.diffusion import Denoiser
+from ..world_models.peva.network import Block, CDiT, modulate
 
 
 def all_tokens_denoiser(

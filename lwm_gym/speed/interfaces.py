@@ -12,13 +12,13 @@ import gymnasium as gym
 import numpy as np
 
 from ..core.processes import Place
-from ..data.dataset import Dataset, Header
-from ..data.mocap.retarget import Hints
-from ..data.replay import import_motion, record_actor
+from ..datasets.dataset import Dataset, Header
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
 from ..evaluation.agents import AgentSpec
 from ..evaluation.harness import Evaluation, Setup
+from ..importers.mocap.retarget import Hints
+from ..importers.replay import import_motion, record_actor
 from ..play.session import Session
 from ..training.windows import Windows
 from .clocks import timed

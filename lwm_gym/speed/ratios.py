@@ -17,14 +17,14 @@ from ..core.noise import normal, seeded_noise
 from ..core.records import Context
 from ..envs.dynamics import Dynamics
 from ..envs.lifted_ego import LiftedEgoEnv
-from ..models.checkpoints import M
-from ..models.costs import RotationCost, pixel_cost
-from ..models.peva.model import Peva, PevaConfig, make_denoiser
-from ..models.peva.network import NetworkConfig
-from ..models.policy.config import PolicyConfig
-from ..models.policy.model import Policy
-from ..models.reprojection import Reproject
-from ..models.simulator import Simulator
+from ..networks.checkpoints import M
+from ..objectives.costs import RotationCost, pixel_cost
+from ..policy.config import PolicyConfig
+from ..policy.model import Policy
+from ..world_models.peva.model import Peva, PevaConfig, make_denoiser
+from ..world_models.peva.network import NetworkConfig
+from ..world_models.reproject.model import Reproject
+from ..world_models.simulator import Simulator
 from .baseline import all_tokens_denoiser
 from .clocks import timed, watching
 

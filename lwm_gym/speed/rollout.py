@@ -10,11 +10,11 @@ from lwm_agents import CEMAgent
 from ..core.devices import Runtime
 from ..core.noise import seeded_noise
 from ..envs.lifted_ego import LiftedEgoEnv
-from ..models.official.peva import Inference
-from ..models.peva.model import Peva
-from ..models.peva.network import NetworkConfig
-from ..models.policy.config import PolicyConfig
-from ..models.policy.model import Policy
+from ..loading.official.peva import Inference
+from ..policy.config import PolicyConfig
+from ..policy.model import Policy
+from ..world_models.peva.model import Peva
+from ..world_models.peva.network import NetworkConfig
 from .clocks import timed
 from .ratios import random_weights
 

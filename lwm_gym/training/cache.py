@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..core.processes import Place
 from ..core.storage import write_tensors
-from ..data.dataset import Recording, read_rows
+from ..datasets.dataset import Recording, read_rows
 from .windows import Windows
 
 _AT_ONCE = {"cpu": 4}  # frames; 64 on a GPU

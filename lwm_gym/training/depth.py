@@ -11,8 +11,8 @@ from ..body.poses import mirror
 from ..core.images import to_uint8
 from ..core.noise import Noise, normal
 from ..core.processes import Place
-from ..models.reprojection import Reproject, ReprojectConfig
 from ..viz.overlay import strips
+from ..world_models.reproject.model import Reproject, ReprojectConfig
 from .objective import Share, Validation
 from .windows import Windows
 

@@ -23,7 +23,7 @@ from torch.utils.tensorboard import SummaryWriter
 
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
-from ..models.checkpoints import Checkpointed, M
+from ..networks.checkpoints import Checkpointed, M
 from .muon import Muon
 from .objective import Objective, Share
 from .schedule import FREE_SETTINGS, Schedule

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from ..core.noise import Noise
 from ..core.processes import Place
-from ..models.checkpoints import M
+from ..networks.checkpoints import M
 from .windows import Windows
 
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate, normalize
 
-from ..models.pretrained import load_pretrained, normalise
+from ..networks.pretrained import load_pretrained, normalise
 
 _PIXELS, _FEATURES = 3.0, 12.0
 

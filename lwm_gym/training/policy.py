@@ -14,11 +14,11 @@ from ..body.waypoints import MASKED, visible
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
-from ..data.tasks import frames_before
-from ..models.checkpoints import digest_weights
-from ..models.policy.config import PolicyConfig
-from ..models.policy.model import PRIOR_EXAMPLES, Policy
-from ..models.pretrained import load_pretrained
+from ..networks.checkpoints import digest_weights
+from ..networks.pretrained import load_pretrained
+from ..policy.config import PolicyConfig
+from ..policy.model import PRIOR_EXAMPLES, Policy
+from ..tasks.sources import frames_before
 from ..viz.overlay import ORANGE, WHITE, overlay, sheet
 from .cache import FeatureCache
 from .objective import Share, Validation

@@ -14,8 +14,8 @@ from ..body.poses import relative
 from ..body.waypoints import project_waypoints
 from ..core.images import reframe
 from ..core.records import Context
-from ..data.dataset import Dataset, Recording, read_rows
-from ..data.tasks import frames_before, worth_planning
+from ..datasets.dataset import Dataset, Recording, read_rows
+from ..tasks.sources import frames_before, worth_planning
 
 Start = tuple[Recording, int]
 

@@ -11,14 +11,14 @@ from ..body.poses import action_between, actions_along
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
-from ..data.tasks import frames_before
-from ..models.checkpoints import digest_weights
-from ..models.embeddings import grid_sinusoids
-from ..models.peva.model import Peva, PevaConfig
-from ..models.peva.network import Attention, CDiT
-from ..models.peva.vae import draw_latents
-from ..models.reprojection import Reproject, Sources
+from ..networks.checkpoints import digest_weights
+from ..networks.embeddings import grid_sinusoids
+from ..tasks.sources import frames_before
 from ..viz.overlay import strips
+from ..world_models.peva.model import Peva, PevaConfig
+from ..world_models.peva.network import Attention, CDiT
+from ..world_models.peva.vae import draw_latents
+from ..world_models.reproject.model import Reproject, Sources
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss

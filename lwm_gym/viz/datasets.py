@@ -6,8 +6,8 @@ from PIL import Image
 from ..body.skeleton import FPS
 from ..body.waypoints import project_waypoints
 from ..core.errors import check_choice, check_count
-from ..data.dataset import Dataset
-from ..data.tasks import worth_planning
+from ..datasets.dataset import Dataset
+from ..tasks.sources import worth_planning
 from .overlay import ORANGE, WHITE, Tile, overlay, sheet
 
 

@@ -1,1 +1,0 @@
-"""Dataset folders, motion import and task sampling."""

@@ -1,0 +1,1 @@
+"""Dataset folders: how recordings are stored, read and split."""

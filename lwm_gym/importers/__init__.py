@@ -1,0 +1,1 @@
+"""Turns motion capture and Nymeria into recordings."""

@@ -1,0 +1,1 @@
+"""Turns names, paths and hub ids into models, policies and objectives."""

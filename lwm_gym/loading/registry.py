@@ -1,0 +1,110 @@
+"""Turns the names, paths, hub ids and objects that users pass into frozen models."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+
+from ..body.camera import Camera
+from ..core.devices import Runtime
+from ..core.errors import unknown
+from ..core.protocols import Cost, Lifting, WorldModel
+from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint
+from ..objectives.costs import RotationCost, pixel_cost
+from ..objectives.dino import DinoCost
+from ..objectives.dreamsim import DreamSimCost
+from ..policy.model import Policy
+from ..world_models.peva.model import Peva
+from ..world_models.reproject.model import Reproject
+from ..world_models.simulator import Simulator
+from .official.peva import load_official_peva
+from .official.policy import load_official_policy
+
+BUNDLED = Path(__file__).parents[1] / "weights"
+_COSTS = ("rotation", "pixel", "dino", "dreamsim")
+_OFFICIAL_SUFFIXES = (".pth", ".pt", ".tar")
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: str
+    bundled: tuple[str, ...]
+    classes: tuple[type[Checkpointed], ...]
+    load_official: Callable[[Path], Checkpointed]
+
+    def locate(self, name: object) -> Path:
+        """The checkpoint's folder, or for the authors' formats its file."""
+        if isinstance(name, str) and name in self.bundled:
+            return BUNDLED / name
+        refusal = unknown(self.name, str(name), self.bundled, "a checkpoint's path or hub id, or an object")
+        if not isinstance(name, str | Path):
+            raise refusal
+        if (path := Path(name).expanduser()).exists():
+            return path.parent if path.name in FILES else path
+        local = isinstance(name, Path) or path.suffix in _OFFICIAL_SUFFIXES or Path(*path.parts[:1]).exists()
+        if not local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(name)):
+            return _download(str(name))
+        if local or len(path.parts) > 1 or path.suffix:
+            raise FileNotFoundError(f"there is no checkpoint at {path}. {refusal}")
+        raise refusal
+
+    def read(self, name: str | Path) -> Any:
+        """A copy of its own, on the CPU."""
+        path = self.locate(name)
+        return self.load_official(path) if path.is_file() else load_checkpoint(path, *self.classes)
+
+    def load(self, name: object, runtime: Runtime) -> Any:
+        """Envs share one copy of the weights, until the files change."""
+        path = self.locate(name).absolute()
+        files = [path, *path.parent.glob("*.y*ml"), *path.parent.glob("*.json")] if path.is_file() else path.iterdir()
+        stamps = frozenset((file.name, file.stat().st_mtime_ns) for file in files if not file.name.startswith("."))
+        return _shared(self, path, Runtime(runtime.device, runtime.bfloat16, runtime.compile), stamps)
+
+
+WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, Reproject), load_official_peva)
+POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
+
+
+def _download(hub_id: str) -> Path:
+    try:
+        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=list(FILES)))
+    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
+        raise FileNotFoundError(
+            f"there is no checkpoint at the path {hub_id}, and the Hugging Face hub gave none ({error}). Check the "
+            "name. If the model is private or gated, ask for access and run `hf auth login`"
+        ) from error
+
+
+@lru_cache(maxsize=8)
+def _shared(kind: Kind, path: Path, runtime: Runtime, stamps: frozenset[tuple[str, int]]) -> Any:
+    (model := kind.read(path)).deploy(runtime)
+    return model
+
+
+def load_world_model(model: str | Path | WorldModel, runtime: Runtime) -> WorldModel:
+    if isinstance(model, WorldModel):
+        return model
+    return Simulator() if model == "sim" else WORLD_MODELS.load(model, runtime)
+
+
+def load_policy(policy: str | Path | Lifting, runtime: Runtime) -> Lifting:
+    return policy if isinstance(policy, Lifting) else POLICIES.load(policy, runtime)
+
+
+@lru_cache(maxsize=4)
+def _learned_cost(name: str, device: torch.device) -> Cost:
+    return DinoCost().to(device) if name == "dino" else DreamSimCost(device)
+
+
+def load_cost(cost: str | Cost, camera: Camera, device: torch.device) -> Cost:
+    if callable(cost):
+        return cost
+    formulas: dict[str, Cost] = {"rotation": RotationCost(camera.image_lens), "pixel": pixel_cost}
+    if not isinstance(cost, str) or cost not in _COSTS:
+        raise unknown("cost", cost, _COSTS, "or a function of (images, goal)")
+    return formulas[cost] if cost in formulas else _learned_cost(cost, device)

@@ -1,1 +1,0 @@
-"""World models, the waypoint policy, costs and checkpoints."""

@@ -1,0 +1,1 @@
+"""What the world models and the policy are built from: diffusion, embeddings, kernels and checkpoints."""

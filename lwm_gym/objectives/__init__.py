@@ -1,0 +1,1 @@
+"""How far a rollout ends from a goal image."""

@@ -1,0 +1,1 @@
+"""Where an episode's start and goals come from."""

@@ -1,0 +1,112 @@
+"""The planning benchmark: a fixed manifest of tasks on recorded motion, and the dataset folders built from it."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from ..body.camera import Camera
+from ..body.kinematics import mje
+from ..core.storage import read_record, write_record
+from ..datasets.dataset import Dataset, Header
+from ..importers.mocap.files import read_motion
+from ..importers.replay import SOURCE_DIGITS, find_home, record
+from ..sim.homes import TRAINING_HOMES, UNSEEN_HOMES, make_home
+from ..sim.placement import Placement, place
+from .sources import worth_planning
+
+Split = Literal["test", "val"]
+Homes = Literal["training", "unseen"]
+HOMES: dict[Homes, range] = {"training": TRAINING_HOMES, "unseen": UNSEEN_HOMES}
+
+_KIND = "lwm-gym benchmark manifest"
+_PAST, _HORIZON, _PER_CLIP, _MEAN_MJE = 3, 8, 4, 0.7
+
+
+@dataclass(frozen=True)
+class Site:
+    home: int
+    home_digest: str
+    placement: Placement
+
+
+@dataclass(frozen=True)
+class Entry:
+    clip: str  # a BVH file, relative to the motion folder
+    clip_sha256: str
+    subject: str
+    frame: int  # the start, at 4 frames a second
+    initial_mje: float
+    sites: dict[Homes, Site]
+
+
+@dataclass(frozen=True)
+class Manifest:
+    seed: int
+    tasks: list[Entry]
+
+    @staticmethod
+    def path(split: Split) -> Path:
+        return Path(__file__).with_name(f"benchmark-{split}.json")
+
+    @classmethod
+    def load(cls, split: Split) -> "Manifest":
+        return read_record(cls.path(split), {_KIND: cls})
+
+    def save(self, path: Path) -> None:
+        write_record(path, _KIND, self)
+
+
+def _sha256(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()
+
+
+def draw_manifest(mocap: Path, subjects: dict[str, str], count: int, seed: int) -> Manifest:
+    """Draw `count` tasks from the clips in `subjects` (clip -> subject), weighted to start 0.7 m away on average."""
+    rng, candidates = np.random.default_rng(seed), []
+    for clip, subject in sorted(subjects.items()):
+        poses, digest = read_motion(mocap / clip).resample(), _sha256(mocap / clip)
+        for frame in np.flatnonzero(worth_planning(Camera(), poses, _HORIZON)).tolist():
+            if frame < _PAST:
+                continue
+            window, sites = poses[frame - _PAST : frame + _HORIZON + 1], {}
+            for name, homes in HOMES.items():
+                if found := find_home(window, homes, rng, tries=10):
+                    sites[name] = Site(found[0], make_home(found[0]).digest(), found[1])
+            if len(sites) == len(HOMES):
+                distance = round(float(mje(window[_PAST], window[-1])[2]), 4)
+                candidates.append(Entry(clip, digest, subject, frame, distance, sites))
+    distances, luck = np.array([entry.initial_mje for entry in candidates]), rng.gumbel(size=len(candidates))
+
+    def draw(power: float) -> list[int]:
+        """Sampling without replacement, in proportion to distance ** power, by the Gumbel trick."""
+        taken: Counter[str] = Counter()
+        chosen = []
+        for i in np.argsort(-power * np.log(distances) - luck).tolist():
+            taken[candidates[i].clip] += 1
+            if taken[candidates[i].clip] <= _PER_CLIP:
+                chosen.append(i)
+        return chosen[:count]
+
+    best = min(map(draw, np.linspace(-4, 4, 161)), key=lambda chosen: abs(distances[chosen].mean() - _MEAN_MJE))
+    return Manifest(seed, [candidates[i] for i in best])
+
+
+def build_benchmark(manifest: Manifest, mocap: Path, homes: Homes, folder: Path, image_size: int = 64) -> Dataset:
+    """Render the manifest's tasks into a dataset folder, after checking that the clips and homes are the right ones."""
+    names = [f"{Path(entry.clip).stem}-{entry.frame}-home{entry.sites[homes].home}" for entry in manifest.tasks]
+    for entry in manifest.tasks:
+        if not (mocap / entry.clip).is_file() or _sha256(mocap / entry.clip) != entry.clip_sha256:
+            raise ValueError(f"{mocap / entry.clip} is missing, or is not the benchmark's; see docs/benchmark.md")
+        if make_home(entry.sites[homes].home).digest() != entry.sites[homes].home_digest:
+            raise ValueError(f"home {entry.sites[homes].home} is not built as the manifest says; reinstall lwm-gym")
+    dataset = Dataset.create(folder, Header(image_size, tasks=tuple((name, _PAST) for name in names)))
+    motions = {clip: read_motion(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
+    for name, entry in zip(names, manifest.tasks, strict=True):
+        site, window = entry.sites[homes], motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
+        clip, source = Path(entry.clip).stem, entry.clip_sha256[:SOURCE_DIGITS]
+        record(dataset, name, clip, entry.subject, source, site.home, place(window, site.placement))
+    return dataset

@@ -1,0 +1,192 @@
+"""Task sources: the procedural actor, or a dataset folder. Both apply the paper's filter."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..body.camera import Camera
+from ..body.kinematics import joint_positions, mje
+from ..body.poses import actions_along
+from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
+from ..body.waypoints import project_waypoints, visible
+from ..core.errors import check_count
+from ..core.images import reframe
+from ..core.protocols import TaskSource
+from ..core.records import Task
+from ..datasets.dataset import Dataset
+from ..sim.actor import act_out
+from ..sim.events import in_bedroom, reaching_hands, seen_before
+from ..sim.homes import TRAINING_HOMES, make_home
+from ..sim.render import render
+from ..sim.solids import Home
+
+MIN_DISTANCE = 0.1  # metres
+# What generated tasks aim for in their first attempts: a share of each goal's view, and mean metres a goal.
+_LEAST_SEEN, _LEAST_FAR, _CHOOSY = 0.7, 0.3, 4
+
+
+def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
+    """Poses (T, 48) -> (T - horizon,) bool: the paper's filter on the task that starts at each frame.
+
+    A leaf of the goal is in view, and the leaves in view and the head have 0.1 m to go on average.
+    """
+    start, goal = poses[:-horizon], poses[horizon:]
+    seen = visible(project_waypoints(camera, start, goal, offsets))
+    counted = seen | (torch.tensor(LEAVES) == HEAD)
+    moved = (joint_positions(goal, offsets) - joint_positions(start, offsets))[:, LEAVES].norm(dim=-1)
+    return (seen.any(1) & ((moved * counted).sum(1) / counted.sum(1) >= MIN_DISTANCE)).numpy()
+
+
+def frames_before(start: int, count: int) -> list[int]:
+    """The context's frames, up to `start`. A short past repeats the first."""
+    return [max(frame, 0) for frame in range(start + 1 - count, start + 1)]
+
+
+@dataclass(frozen=True)
+class TaskShape:
+    camera: Camera
+    image_size: int
+    context_frames: int
+    goals: int
+    horizon: int  # frames between goals
+
+    @property
+    def span(self) -> int:
+        return self.goals * self.horizon
+
+    def cut(
+        self,
+        clip: str,
+        poses: Tensor,
+        start: int,
+        images: Callable[[list[int]], Tensor],
+        offsets: Tensor,
+        home: int | None,
+    ) -> Task:
+        """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
+        past = frames_before(start, self.context_frames)
+        goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
+        seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
+        actions = actions_along(poses[start : start + self.span + 1])
+        return Task(
+            f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera
+        )
+
+
+@dataclass(frozen=True)
+class GeneratedTasks:
+    """Endless tasks from the procedural actor. Task number i is the same whatever the seed."""
+
+    shape: TaskShape
+    errands: bool = False
+    """Even tasks have a goal with a hand at an object, and odd ones pass through the doorway."""
+
+    def identity(self) -> str:
+        return repr(self)
+
+    def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        index = int(rng.integers(2**62)) if index is None else index
+        check_count("task", index, 0, 2**62)
+        rng, shape = np.random.default_rng([1, index]), self.shape
+        for attempt in range(1000):
+            home = make_home(int(rng.choice(TRAINING_HOMES)))
+            poses = act_out(home, shape.context_frames + shape.span + (64 if self.errands else 192), rng)
+            starts = np.arange(shape.context_frames, len(poses) - shape.span)
+            legs = starts[:, None] + shape.horizon * np.arange(shape.goals)
+            weights = self._weigh(home, poses, legs, index, attempt)
+            if weights.any():
+                break
+        else:
+            raise ValueError("the actor's goals are never in view; check the world model's camera")
+
+        def images(frames: list[int]) -> Tensor:
+            return render(home, shape.camera, shape.image_size, poses[frames])[0]
+
+        start = int(rng.choice(starts, p=weights / weights.sum()))
+        return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
+
+    def _weigh(self, home: Home, poses: Tensor, legs: np.ndarray, index: int, attempt: int) -> np.ndarray:
+        """(S,) weights, for tasks whose legs begin at frames `legs` (S, G) of `poses` (T, 48)."""
+        camera, horizon, ends = self.shape.camera, self.shape.horizon, legs + self.shape.horizon
+        worth = worth_planning(camera, poses, horizon)[legs]
+        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[legs].mean(1)
+        if not self.errands:
+            # A learned model can show only what it has seen, so the first goals look at what the start showed.
+            first, last = legs[:, :3], ends[:, :3]
+            pairs = np.c_[first, first[:, [0] * first.shape[1]]], np.c_[last, last]
+            suits = seen_before(home, camera, poses, *pairs).min(1) >= _LEAST_SEEN - 0.1 * max(0, attempt - _CHOOSY)
+            suits &= (far >= _LEAST_FAR) | (attempt >= _CHOOSY)
+        elif index % 2:
+            suits = in_bedroom(home, poses[legs[:, 0]]) != in_bedroom(home, poses[ends[:, -1]])
+        else:
+            suits = (reaching_hands(home, poses)[ends].any(2) & worth).any(1)
+        # The first goal must pass the filter, and nearly as many of the others as can.
+        passed = suits * worth[:, 0] * worth.sum(1)
+        # Hands fidgeting in view pass it most easily, so weight the choice by how far the goals are.
+        return (passed >= max(1, passed.max() - 1)) * far**1.5
+
+
+class DatasetTasks:
+    """A dataset's fixed task list if it has one, or else every start whose first goal passes the filter."""
+
+    def __init__(self, dataset: Dataset, shape: TaskShape) -> None:
+        if dataset.header.camera != replace(shape.camera, crop=1):
+            raise ValueError(
+                f"{dataset.folder} was recorded with another camera than the world model's; "
+                "pass a world model that was trained on such recordings"
+            )
+        self.dataset, self.shape = dataset, shape
+
+    @cached_property
+    def starts(self) -> list[tuple[str, int]]:
+        """Each task's recording and start frame."""
+        shape, recordings, fixed = self.shape, self.dataset.recordings, self.dataset.header.tasks
+        if fixed is not None:
+            if missing := [name for name, _ in fixed if name not in recordings]:
+                raise ValueError(f"{self.dataset.folder} lacks the recording {missing[0]}; build it again")
+            starts = (
+                list(fixed) if all(0 <= start < recordings[name].length - shape.span for name, start in fixed) else []
+            )
+        else:
+            starts = []
+            for name, recording in recordings.items():
+                if recording.length > shape.span:
+                    poses, offsets = recording.body()
+                    worth = worth_planning(recording.camera, poses, shape.horizon, offsets)
+                    starts += [(name, int(start)) for start in np.flatnonzero(worth[: recording.length - shape.span])]
+        if not starts:
+            raise ValueError(
+                f"{self.dataset.folder} has no task with {shape.goals} goal(s), {shape.horizon} frames apart, the "
+                f"first in view and {MIN_DISTANCE} m away; try goals=1 or a shorter goal_horizon, or longer motion"
+            )
+        return starts
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def source(self, index: int) -> str:
+        return self.dataset.recordings[self.starts[index][0]].source
+
+    def identity(self) -> str:
+        return repr((self.shape, self.starts))  # a recording's name includes its source and home
+
+    def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        index = int(rng.integers(len(self))) if index is None else index
+        check_count("task", index, 0, len(self) - 1)
+        name, start = self.starts[index]
+        recording = self.dataset.recordings[name]
+        images, (poses, offsets) = partial(recording.read, "images"), recording.body()
+        task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, recording.labels.home)
+        return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))
+
+
+def load_tasks(tasks: str | Path | None, shape: TaskShape) -> TaskSource:
+    """The actor's tasks for None, its errands for the string "errands", and otherwise a dataset folder's."""
+    if tasks is None or tasks == "errands":
+        return GeneratedTasks(shape, errands=tasks is not None)
+    return DatasetTasks(Dataset(tasks), shape)

@@ -1,0 +1,1 @@
+"""Models that roll joint actions out from a state."""

@@ -1,0 +1,1 @@
+"""The `reproject` world model: remembered frames, moved to a new camera by their depth."""
