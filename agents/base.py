@@ -10,7 +10,7 @@ import numpy as np
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.records import Iterate
 from lwm_gym.envs.actions import check_actions
-from lwm_gym.envs.imagined import ImaginedEnv
+from lwm_gym.envs.lookahead import Lookahead, Outlook
 from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
 from lwm_gym.envs.unwrapping import unwrap
 
@@ -42,9 +42,13 @@ class Agent(ABC):
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, replan_every: int | None = None) -> None:
         if replan_every is not None:
             check_count("replan_every", replan_every, 1, MAX_DEADLINE)
-        self.env, self.replan_every, real = env, replan_every, unwrap(env, as_is=True)
-        self.action_mode, self._space = real.action_mode, real.observation_space
-        self._frames_per_step, self._action_size = real.dynamics.lifting.frames, real.action_space.shape[0]
+        real = unwrap(env, as_is=True)
+        self.env = env
+        self.replan_every = replan_every
+        self.action_mode = real.action_mode
+        self._space = real.observation_space
+        self._frames_per_step = real.dynamics.lifting.frames
+        self._action_size = real.action_space.shape[0]
         self.rng = np.random.default_rng()
         self.reset(seed)
 
@@ -52,12 +56,21 @@ class Agent(ABC):
     def plan(self, observation: Observation) -> np.ndarray:
         """One or more env actions, (steps, A)."""
 
+    def notice(self, observation: Observation) -> None:  # noqa: B027 (most agents remember nothing)
+        """Called in place of `plan` at the steps that follow a plan, for an agent that remembers what it sees."""
+
+    def draw_seed(self) -> int:
+        """A seed for a rollout's noise, from this agent's stream."""
+        return int(self.rng.integers(2**62))
+
     def reset(self, seed: int | None = None) -> None:
-        """Forget any plan, and zero `model_calls`. Without a seed, the random stream carries on."""
+        """Forget all plans and observations, and zero `model_calls`. Without a seed, the random stream carries on."""
         if seed is not None:
             self.rng = np.random.default_rng([seed, 1])  # unlike the stream of an env with the same seed
         self.model_calls = 0
         self._remainders: dict[int, _Remainder] = {}
+        self._outlooks: dict[int, Outlook] = {}
+        self._row = 0  # the env of a vector env that is being acted for
 
     def act(self, observation: Observation) -> np.ndarray:
         """The next env action, (A,) float32; or (N, A) for a vector env's batch of observations."""
@@ -73,31 +86,39 @@ class Agent(ABC):
         """As in Stable-Baselines3, for one observation or a batch. The seed, not `deterministic`, makes it repeat."""
         for row in np.flatnonzero(episode_start if episode_start is not None else []).tolist():
             self._remainders.pop(row, None)
+            self._outlooks.pop(row, None)
         return self.act(observation), None
 
-    def rewind(self, imagined: ImaginedEnv, observation: Observation) -> None:
-        """Start `imagined` from `observation`, with noise from this agent's stream."""
-        imagined.reset(seed=int(self.rng.integers(2**62)), options={"observation": observation})
+    def remember(self, lookahead: Lookahead, observation: Observation) -> Outlook:
+        """`lookahead`'s outlook, with all that this agent has had it observe in the episode."""
+        outlook = self._outlooks[self._row] = lookahead.observe(observation, self._outlooks.get(self._row))
+        return outlook
 
     def _next(self, observation: Observation, row: int) -> np.ndarray:
         check_observation(observation, self._space)
-        goal, frames_left = observation["goal_image"], int(observation["frames_left"][0])
+        self._row = row
+        goal = observation["goal_image"]
+        frames_left = int(observation["frames_left"][0])
         if frames_left == 0:
             raise ValueError("this observation ends its episode, so there is nothing to plan; reset the env")
         rest = self._remainders.pop(row, None)
         if rest and not (rest.frames_left == frames_left and np.array_equal(rest.goal_image, goal)):
             rest = None
         if rest and rest.age != self.replan_every:
-            actions, age = rest.actions, rest.age
+            self.notice(observation)
+            actions = rest.actions
+            age = rest.age
         else:
             self.unused_plan = rest.actions if rest else None
-            actions, age = self._checked(self.plan(observation)), 0
+            actions = self._checked(self.plan(observation))
+            age = 0
         if len(actions) > 1:
             self._remainders[row] = _Remainder(actions[1:], goal.copy(), frames_left - self._frames_per_step, age + 1)
         return actions[0].copy()
 
     def _checked(self, plan: np.ndarray) -> np.ndarray:
-        shape, size = np.shape(plan), self._action_size
+        shape = np.shape(plan)
+        size = self._action_size
         if len(shape) != 2 or shape[0] < 1 or shape[1] != size:
             raise ValueError(f"{type(self).__name__}.plan must return shape (steps, {size}), got {shape}")
         return check_actions(plan, shape, self.action_mode).numpy()

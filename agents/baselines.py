@@ -1,13 +1,17 @@
 """Agents that ignore the goal. A planner has earned its model calls only if it beats them all."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import gymnasium as gym
 import numpy as np
+import torch
 
-from lwm_gym import imagine, joint_action
+from lwm_gym import joint_action
 from lwm_gym.body.waypoints import MASKED
-from lwm_gym.envs.observations import Observation
+from lwm_gym.envs.dynamics import fork_noise
+from lwm_gym.envs.observations import Observation, restore
+from lwm_gym.envs.unwrapping import unwrap
 
 from .base import Agent
 
@@ -17,7 +21,7 @@ class RandomAgent(Agent):
 
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None) -> None:
         super().__init__(env, seed)
-        self._prior = imagine(env, 1).prior
+        self._prior = unwrap(env).dynamics.lifting.prior
 
     def plan(self, observation: Observation) -> np.ndarray:
         return self._prior.sample(self.rng, 1)
@@ -30,24 +34,28 @@ class UnconditionedAgent(Agent):
 
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None) -> None:
         super().__init__(env, seed)
-        self._imagined = imagine(env, self._motions, action_mode="waypoint")
+        self._dynamics = replace(unwrap(env).dynamics, lifting=unwrap(env).policy)
 
     def waypoints(self) -> np.ndarray:
         """(A,), the same in every situation."""
-        return np.full(len(self._imagined.prior.mean), MASKED)
+        return np.full(len(self._dynamics.lifting.prior.mean), MASKED)
 
+    @torch.no_grad()
     def plan(self, observation: Observation) -> np.ndarray:
         if self.action_mode == "waypoint":
             return self.waypoints()[None]
-        self.rewind(self._imagined, observation)
-        return joint_action(self._imagined.lift(np.tile(self.waypoints(), (self._motions, 1))).mean(0))
+        device = self._dynamics.runtime.device
+        encoded = self._dynamics.lifting.encode(restore(observation, self._space, device).context)
+        waypoints = torch.tensor(np.tile(self.waypoints(), (self._motions, 1)), dtype=torch.float32, device=device)
+        motions = self._dynamics.lift(encoded, waypoints, fork_noise(self.rng, stream=1, rows=self._motions))
+        return joint_action(motions.mean(0).cpu())
 
 
 class PriorMeanAgent(UnconditionedAgent):
     """The policy with the mean waypoints of its training motion."""
 
     def waypoints(self) -> np.ndarray:
-        return self._imagined.prior.mean
+        return self._dynamics.lifting.prior.mean
 
 
 class MeanMotionAgent(UnconditionedAgent):

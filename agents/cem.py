@@ -29,14 +29,17 @@ class CEMAgent(SearchAgent):
     ) -> None:
         super().__init__(env, seed, **search)
         usual = max(1, self.samples // (4 if self.search_mode == "joint" else 8))
-        self.elites, self._widens = usual if elites is None else elites, elites is None
+        self.elites = usual if elites is None else elites
+        self._widens = elites is None
         check_count("elites", self.elites, 1, self.samples)
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
-        count, noise = min(self.elites, len(costs)), 0.0
+        count = min(self.elites, len(costs))
+        noise = 0.0
         if self._widens and isinstance(belief, _Belief):
-            again = costs[(candidates == belief.seeds).reshape(len(costs), -1).all(1)]
-            noise = max(belief.noise, *np.abs(again - belief.seed_cost), 0)
-            count = int(np.clip((costs < costs[count - 1] + noise).sum(), count, max(count, len(costs) // 2)))
+            is_last_winner = (candidates == belief.seeds).reshape(len(costs), -1).all(1)
+            noise = np.abs(costs[is_last_winner] - belief.seed_cost).max(initial=belief.noise)
+            level_with_elites = int((costs < costs[count - 1] + noise).sum())
+            count = max(count, min(level_with_elites, len(costs) // 2))
         fitted = belief.refit(candidates[:count], np.log((count + 0.5) / np.arange(1, count + 1)))
         return _Belief(**vars(fitted), seed_cost=costs[0], noise=noise)

@@ -29,10 +29,10 @@ class GoalImageAgent(Agent):
             raise ValueError(
                 f"{policy} does not map this camera's goal images to actions; train it with --model.goal image"
             )
-        if config.context_frames > real.task_shape.context_frames:
+        if config.context_frames > real.task_shape.frames_shown:
             raise ValueError(f"{policy} needs {config.context_frames} past frames, which is more than the env shows")
 
     @torch.no_grad()
     def plan(self, observation: Observation) -> np.ndarray:
-        context, goal, _ = restore(observation, self._space, self._policy.runtime.device)
+        context, goal, *_ = restore(observation, self._space, self._policy.runtime.device)
         return joint_action(self._policy.act(context, goal[None], fork_noise(self.rng, 1, 1))[0].cpu())

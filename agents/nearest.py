@@ -44,7 +44,7 @@ class NearestAgent(Agent):
         self.trained_on = frozenset(recording.source for recording in windows.recordings)
 
     def plan(self, observation: Observation) -> np.ndarray:
-        context, goal, _ = restore(observation, self._space, self._keys.device)
+        context, goal, *_ = restore(observation, self._space, self._keys.device)
         return joint_action(
             self._motions[torch.cdist(_thumbnails(context.images[:, -1], goal[None]), self._keys).argmin()]
         )

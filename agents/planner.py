@@ -1,26 +1,28 @@
-"""Connects the search loop to an env, through `imagine` alone."""
+"""Connects the search loop to an env, through a `Lookahead` alone."""
 
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 
-from lwm_gym import imagine, joint_action
+from lwm_gym import joint_action
 from lwm_gym.body.waypoints import MASKED, NAMES
 from lwm_gym.core.errors import check_choice, check_count
 from lwm_gym.core.prior import Prior
-from lwm_gym.core.protocols import Fidelity, WorldModel
+from lwm_gym.core.protocols import Fidelity
 from lwm_gym.core.records import Iterate
-from lwm_gym.envs.imagined import MAX_CANDIDATES, ImaginedEnv
+from lwm_gym.envs.lookahead import MAX_CANDIDATES, Lookahead, Outlook
 from lwm_gym.envs.observations import Observation
+from lwm_gym.envs.unwrapping import unwrap
+from lwm_gym.loading.parts import CostLike, WorldModelLike
+from lwm_gym.policy.lifting import Lifting
 
 from .base import Agent
-from .caution import Caution
+from .caution import USUAL_CAUTION, Caution
 from .search import Iteration, leaders, search
 
 
@@ -32,7 +34,8 @@ class SearchAgent(Agent):
     Args:
         repeats: Rollouts per candidate, whose costs are averaged, for models that are noisy.
         replan_every: Env steps before planning again, warm-started from the rest of the plan. By default, never.
-        world_model: The model to plan in, if not the env's.
+        world_model: The model to plan in, if not the env's. It remembers what the agent observes in an episode.
+        cost: What to minimise, if not the env's cost.
         fidelity: How carefully that model predicts. By default "fast", unless the model asks for another.
         caution: How much dearer a plan is for each metre that it ends from standing still and from carrying on.
         common_noise: Whether an iteration's candidates share their random numbers.
@@ -50,7 +53,8 @@ class SearchAgent(Agent):
         iterations: int = 6,
         repeats: int = 1,
         replan_every: int | None = None,
-        world_model: str | Path | WorldModel | None = None,
+        world_model: WorldModelLike | None = None,
+        cost: CostLike | None = None,
         fidelity: Fidelity | None = None,
         search_mode: str | None = None,
         caution: float | None = None,
@@ -61,15 +65,25 @@ class SearchAgent(Agent):
         check_count("samples", samples, 1, MAX_CANDIDATES)
         check_count("iterations", iterations, 1, 1000)
         check_count("repeats", repeats, 1, 1000)
-        self.samples, self.iterations, self.repeats = samples, iterations, repeats
-        self._look_ahead = partial(
-            imagine, env, 1, world_model=world_model, fidelity=fidelity, common_noise=common_noise
+        self.samples = samples
+        self.iterations = iterations
+        self.repeats = repeats
+        self.lookahead = Lookahead(
+            env,
+            action_mode=search_mode,
+            world_model=world_model,
+            cost=cost,
+            fidelity=fidelity,
+            common_noise=common_noise,
         )
-        self._imagined = self._look_ahead(action_mode=search_mode)
-        self._unused = _left_out(waypoints, self._imagined)
-        self._caution = Caution(env, caution, self._imagined.action_mode)
-        self.trained_on = getattr(self._imagined.dynamics.world_model, "trained_on", frozenset())
-        self.search_mode, self.oracle = self._imagined.action_mode, self._imagined.oracle
+        dynamics = self.lookahead.dynamics
+        self.search_mode = self.lookahead.action_mode
+        self.oracle = dynamics.world_model.oracle
+        self.trained_on = dynamics.world_model.trained_on | dynamics.objective.trained_on
+        self._unused = _left_out(waypoints, dynamics.lifting)
+        if caution is None:
+            caution = USUAL_CAUTION if dynamics.lifting.waypoint_size else 0
+        self._caution = Caution(caution, len(unwrap(env).policy.prior.mean))
         if (self.search_mode, self.action_mode) == ("joint", "waypoint"):
             raise ValueError("a waypoint-mode env cannot execute joint actions; make it with action_mode='joint'")
         self.trace: list[Iteration] = []
@@ -83,56 +97,62 @@ class SearchAgent(Agent):
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
         """The next belief, from candidates (N, steps, A) and their finite costs (N,), best first."""
 
-    def plan(self, observation: Observation) -> np.ndarray:
-        return self.search_plan(observation, self.iterations)
+    def notice(self, observation: Observation) -> None:
+        self.remember(self.lookahead, observation)
 
-    def search_plan(self, observation: Observation, iterations: int) -> np.ndarray:
+    def plan(self, observation: Observation) -> np.ndarray:
+        return self.search_plan(self.remember(self.lookahead, observation), self.iterations)
+
+    def search_plan(self, outlook: Outlook, iterations: int) -> np.ndarray:
         """Env actions (steps, A) from a search of so many `iterations`."""
-        imagined, frames = self._imagined, int(observation["frames_left"][0])
+        frames_left = outlook.moment.frames_left
+        frames_per_step = self.lookahead.dynamics.lifting.frames
         lifted = self.search_mode != self.action_mode
-        if lifted and frames % imagined.frames_per_step:
+        if lifted and frames_left % frames_per_step:
             raise ValueError(
-                f"a waypoint action lasts {imagined.frames_per_step} frames, but {frames} are left; "
+                f"a waypoint action lasts {frames_per_step} frames, but {frames_left} are left; "
                 "make goal_deadline and replan_every multiples of that"
             )
-        self._caution.begin(observation, self.rewind)
-        belief, motions = self.begin(imagined.plan_prior(observation)), []
+        self._caution.begin(self.lookahead, outlook, self.draw_seed())
+        belief = self.begin(self.lookahead.prior(outlook))
         if self.unused_plan is not None and not lifted:
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
+        motions = []
 
         def score(candidates: np.ndarray) -> np.ndarray:
-            costs, motion = self.roll_out(imagined, observation, self._masked(candidates))
-            motions.extend([motion] * lifted)
+            costs, joint_actions = self.score(outlook, self._masked(candidates), self.search_mode)
+            if lifted:
+                motions.append(joint_actions)
             return costs
 
         self.trace = search(score, self.update, belief, self.samples, iterations, self.rng)
         self.iterates = [
-            Iterate(joint_action(motions[number][row]) if lifted else self._masked(it.belief.mean), cost)
-            for it, (number, row, cost) in zip(self.trace, leaders(self.trace), strict=True)
+            Iterate(joint_action(motions[number][row]) if lifted else self._masked(iteration.belief.mean), cost)
+            for iteration, (number, row, cost) in zip(self.trace, leaders(self.trace), strict=True)
         ]
         return self.iterates[-1].plan
 
-    def roll_out(
-        self, imagined: ImaginedEnv, observation: Observation, candidates: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def score(self, outlook: Outlook, candidates: np.ndarray, action_mode: str) -> tuple[np.ndarray, np.ndarray]:
         """Candidates (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""
-        seeds = self.rng.integers(2**62, size=self.repeats).tolist()
-        costs, motions = zip(*(imagined.roll_out(observation, candidates, seed) for seed in seeds), strict=True)
+        plans = torch.from_numpy(candidates).clamp(-1, 1)
+        repeats = [self.lookahead.score(outlook, plans, self.draw_seed(), action_mode) for _ in range(self.repeats)]
         self.model_calls += len(candidates) * self.repeats
-        return self._caution.adjust(np.mean(costs, 0), motions[-1]), motions[-1]
+        trajectory = repeats[-1].trajectory
+        costs = torch.stack([scored.costs.cpu().double() for scored in repeats]).mean(0)
+        return self._caution.adjust(costs, trajectory.poses[:, -1]).numpy(), trajectory.joint_actions.cpu().numpy()
 
     def _masked(self, plans: np.ndarray) -> np.ndarray:
         return np.where(self._unused, MASKED, plans)
 
 
-def _left_out(waypoints: str | Sequence[str] | None, imagined: ImaginedEnv) -> np.ndarray:
+def _left_out(waypoints: str | Sequence[str] | None, lifting: Lifting) -> np.ndarray:
     """(A,) bool: the action's values that belong to other waypoints than these."""
-    size = len(imagined.prior.mean)
+    size = len(lifting.prior.mean)
     if waypoints is None:
         return np.zeros(size, bool)
     names = waypoints.split("+") if isinstance(waypoints, str) else list(waypoints)
     for name in names:
         check_choice("waypoint", name, NAMES)
-    if imagined.action_mode != "waypoint" or size not in (8, 12):
+    if size not in (8, 12):
         raise ValueError("`waypoints` needs a search over a policy's four waypoints; leave it out")
     return np.repeat([name not in names for name in NAMES], size // 4)

@@ -10,10 +10,10 @@ from lwm_gym import joint_action
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.records import Iterate
-from lwm_gym.envs.actions import JOINT_UNITS
 from lwm_gym.envs.observations import Observation
+from lwm_gym.policy.lifting import JOINT_UNITS
 
-from .caution import USUAL_CAUTION, current_pose
+from .caution import USUAL_CAUTION
 from .cem import CEMAgent
 from .correction import SPREAD, STANDING_STILL, correct
 from .search import leaders, search
@@ -37,18 +37,19 @@ class RefineAgent(CEMAgent):
         super().__init__(env, seed, **{"search_mode": "waypoint", "caution": USUAL_CAUTION, **search})
         self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
-        self._joints = self._look_ahead(action_mode="joint")
 
     def plan(self, observation: Observation) -> np.ndarray:
         if self.action_mode == "waypoint" or self.refinements == 0:
             return super().plan(observation)
-        plan = torch.from_numpy(self.search_plan(observation, self.iterations - self.refinements) * JOINT_UNITS).float()
+        outlook = self.remember(self.lookahead, observation)
+        pose = outlook.moment.context.poses[0, -1].cpu()
+        plan = torch.from_numpy(self.search_plan(outlook, self.iterations - self.refinements) * JOINT_UNITS).float()
 
         def motions(corrections: np.ndarray) -> np.ndarray:
-            return joint_action(correct(current_pose(observation), plan, torch.from_numpy(corrections).float()))
+            return joint_action(correct(pose, plan, torch.from_numpy(corrections).float()))
 
         def score(corrections: np.ndarray) -> np.ndarray:
-            return self.roll_out(self._joints, observation, motions(corrections))[0]
+            return self.score(outlook, motions(corrections), "joint")[0]
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
         trace = search(score, self.update, belief, self.samples, self.refinements, self.rng)

@@ -32,4 +32,5 @@ class SB3Agent(Agent):
             raise ValueError(f"{path} was not trained with action_mode={self.action_mode!r}; use the other mode")
 
     def plan(self, observation: Observation) -> np.ndarray:
-        return self.model.predict(observation, deterministic=True)[0][None]
+        known = {key: observation[key] for key in self.model.observation_space}  # it may predate some keys
+        return self.model.predict(known, deterministic=True)[0][None]

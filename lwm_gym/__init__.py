@@ -10,15 +10,23 @@ if TYPE_CHECKING:
     from .envs.goal_env import GoalEnv
     from .envs.imagined import imagine
     from .envs.lifted_ego import LiftedEgoEnv
+    from .envs.lookahead import Lookahead
     from .envs.recording import RecordEpisodes
     from .envs.scoring import Scorer
     from .evaluation.checks import check_agent, check_world_model
+    from .objectives.base import Objective
+    from .policy.lifting import Lifting
+    from .world_models.base import WorldModel
 
 _MODULES = {
     "GoalEnv": "envs.goal_env",
     "LiftedEgoEnv": "envs.lifted_ego",
+    "Lifting": "policy.lifting",
+    "Lookahead": "envs.lookahead",
+    "Objective": "objectives.base",
     "RecordEpisodes": "envs.recording",
     "Scorer": "envs.scoring",
+    "WorldModel": "world_models.base",
     "check_agent": "evaluation.checks",
     "check_world_model": "evaluation.checks",
     "imagine": "envs.imagined",
@@ -28,8 +36,12 @@ _MODULES = {
 __all__ = [
     "GoalEnv",
     "LiftedEgoEnv",
+    "Lifting",
+    "Lookahead",
+    "Objective",
     "RecordEpisodes",
     "Scorer",
+    "WorldModel",
     "check_agent",
     "check_world_model",
     "imagine",

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
+
 from .core.errors import needs_extra
-from .envs.lifted_ego import predict_together
+from .envs.actions import check_actions
+from .envs.lifted_ego import LiftedEgoEnv, step_together
 from .envs.vector import siblings
 
 with needs_extra("sb3"):
@@ -14,9 +17,21 @@ with needs_extra("sb3"):
 class LiftedEgoVecEnv(DummyVecEnv):
     """Takes `LiftedEgoEnv`'s arguments, and gives `DummyVecEnv`'s results with each model run once a step."""
 
+    envs: list[LiftedEgoEnv]  # type: ignore[assignment]
+
     def __init__(self, num_envs: int = 1, **settings: Any) -> None:
         super().__init__(siblings(num_envs, settings))
 
     def step_wait(self) -> VecEnvStepReturn:
-        predict_together(self.envs, list(self.actions))  # type: ignore[arg-type]
-        return super().step_wait()
+        """Step every env, and reset those that end."""
+        first = self.envs[0]
+        actions = check_actions(self.actions, (self.num_envs, *first.action_space.shape), first.action_mode)
+        rewards, ended, infos = zip(*step_together(self.envs, actions), strict=True)
+        for row, env in enumerate(self.envs):
+            observation = env.progress.observation()
+            infos[row]["TimeLimit.truncated"] = False
+            if ended[row]:
+                infos[row]["terminal_observation"] = observation
+                observation, self.reset_infos[row] = env.reset()
+            self._save_obs(row, observation)
+        return self._obs_from_buf(), np.array(rewards, np.float32), np.array(ended), list(infos)

@@ -35,7 +35,7 @@ def main(steps: int = 2, device: str = "cpu") -> None:
         writer.start()
         writer.join()
         env = gym.make("lwm_gym:LiftedEgo-v0", action_mode="joint", world_model=path, device=device)
-        model = unwrap(env).dynamics.world_model
+        model = unwrap(env).dynamics.world_model.weights
         assert isinstance(model, Peva)
         sizes = [value.numel() for value in model.state_dict().values()]
         print(f"{path.stat().st_size / 1e9:.1f} GB file: {sum(sizes):,} parameters, {len(sizes)} keys")

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 import tyro
 
-from lwm_gym import imagine
+from lwm_gym import Lookahead
 from lwm_gym.body.kinematics import joint_positions
 from lwm_gym.body.poses import accumulate, integrate
 from lwm_gym.body.skeleton import LEAVES
@@ -21,7 +21,8 @@ from lwm_gym.sim.render import render
 def compare_scenes(policy: str, count: int = 24) -> None:
     """Gives the waypoint of a hand that is about to reach a thing, with the real view and with one of open floor."""
     env, reaches, open_views = LiftedEgoEnv(policy=policy, tasks="errands", goals=1, device="cpu"), [], []
-    imagined, camera = imagine(env, 1), env.task_shape.camera
+    lookahead = Lookahead(env)
+    camera = env.task_shape.camera
     for number in itertools.count():
         observation, _ = env.reset(options={"task": number})
         start, goal, home = env.task.poses[-1], env.task.goal_poses[0], make_home(env.task.home)
@@ -36,8 +37,8 @@ def compare_scenes(policy: str, count: int = 24) -> None:
     for name, views in (("At the thing", [{}] * count), ("Shown open floor", open_views)):
         walked = []
         for (observation, waypoints), view in zip(reaches[:count], views, strict=False):
-            imagined.reset(seed=0, options={"observation": observation | view})
-            walked.append(accumulate(torch.from_numpy(imagined.lift(waypoints)))[0, -1, :3].norm())
+            actions = lookahead.lift(lookahead.observe(observation | view), waypoints, seed=0)
+            walked.append(accumulate(actions)[0, -1, :3].norm())
         print(f"{name}, the same hand waypoint moves the pelvis {np.mean(walked):.2f} m")
 
 
@@ -45,12 +46,14 @@ def main(tasks: Path, /, policy: str = "policy-mini") -> None:
     """`tasks` is a benchmark folder."""
     env = LiftedEgoEnv(policy=policy, tasks=tasks, goals=1, device="cpu")
     shown = torch.cat([torch.eye(4), torch.ones(1, 4), torch.zeros(1, 4)]).bool()  # each alone, all, none
-    imagined, errors, seen = imagine(env, len(shown)), [], []
+    lookahead = Lookahead(env)
+    errors = []
+    seen = []
     for number in range(len(env.tasks)):  # type: ignore[arg-type]
-        imagined.reset(seed=number, options={"observation": env.reset(options={"task": number})[0]})
+        outlook = lookahead.observe(env.reset(options={"task": number})[0])
         start, goal = env.task.poses[-1], env.task.goal_poses[0]
         truth = project_waypoints(env.task_shape.camera, start, goal)
-        actions = torch.from_numpy(imagined.lift(truth.where(shown[..., None], MASKED).flatten(1)))
+        actions = lookahead.lift(outlook, truth.where(shown[..., None], MASKED).flatten(1), number)
         ends = torch.cat([integrate(start.expand(len(shown), -1), actions)[:, -1], start[None]])
         errors.append((joint_positions(ends) - joint_positions(goal)).norm(dim=-1).numpy())
         seen.append(visible(truth).numpy())

@@ -7,15 +7,14 @@ import numpy as np
 import torch
 import tyro
 
-from lwm_gym import imagine
+from lwm_gym import Lookahead
 from lwm_gym.body.kinematics import mje
-from lwm_gym.body.poses import integrate
+from lwm_gym.body.poses import transform
 from lwm_gym.body.waypoints import project_waypoints
 from lwm_gym.core.protocols import Fidelity
 from lwm_gym.envs.lifted_ego import LiftedEgoEnv
 from lwm_gym.evaluation.harness import choose_tasks
 from lwm_gym.evaluation.statistics import ratio_by_clip
-from lwm_gym.loading.registry import load_cost
 
 
 def ranking_quality(costs: torch.Tensor, errors: torch.Tensor) -> dict[str, torch.Tensor]:
@@ -37,20 +36,16 @@ def main(
     """`tasks` is a benchmark folder. Each task's `plans` lie between its true waypoints and draws from the prior."""
     env, rng = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu"), np.random.default_rng(0)
     camera, rows, clips = env.task_shape.camera, [], []
-    functions = [load_cost(name, camera, env.device) for name in costs]
+    lookaheads = [Lookahead(env, cost=name, fidelity=fidelity) for fidelity, name in product(fidelities, costs)]
     for number in choose_tasks(env, num_tasks):
         observation, _ = env.reset(options={"task": number})
         start, goal, values = env.task.poses[-1], env.task.goal_poses[0], []
         truth = project_waypoints(camera, start, goal).flatten().numpy()
         candidates = truth + rng.random((plans, 1)) * (env.dynamics.lifting.prior.sample(rng, plans) - truth)
-        for fidelity in fidelities:
-            (imagined := imagine(env, plans, fidelity=fidelity)).reset(
-                seed=number, options={"observation": observation}
-            )
-            batch, *_, info = imagined.step(candidates)
-            images = torch.from_numpy(batch["image"]).permute(0, 3, 1, 2)
-            values += [cost(images, env.task.goal_images[0]) for cost in functions]
-        ends = integrate(start.expand(plans, -1), torch.from_numpy(info["joint_actions"]))[:, -1]
+        for lookahead in lookaheads:
+            scored = lookahead.score(lookahead.observe(observation), torch.from_numpy(candidates)[:, None], number)
+            values.append(scored.costs)
+        ends = transform(scored.trajectory.poses[:, -1], env.task.origin)
         rows.append(torch.stack([mje(ends, goal)[:, 2], *values]))
         clips.append(env.task.clip)
     errors, *columns = torch.stack(rows, 1)

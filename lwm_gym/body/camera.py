@@ -46,7 +46,7 @@ class Lens:
         Many points are far quicker as the transpose of a (..., 3, P) tensor, and come out in that layout too.
         """
         x, y, z = points.unbind(-1)
-        rho = (x * x + y * y).sqrt().clamp_min(1e-12)
+        rho = (x * x + y * y).clamp_min(1e-20).sqrt()  # clamped first, or the gradient on the axis is NaN
         angles = points[..., :2] * (torch.atan2(rho, z) / rho)[..., None]
         focal, centre = points.new_tensor([(self.focal, self.focal * self.stretch), self.centre])
         return self._distort(angles) * focal + centre

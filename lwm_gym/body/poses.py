@@ -8,7 +8,13 @@ that segment's own previous frame. Angles (a, b, c) mean Rz(c) Ry(b) Rx(a).
 import torch
 from torch import Tensor
 
-from .skeleton import JOINTS, MIRRORED
+from .skeleton import JOINTS, LEFT_HAND, MIRRORED, POSE_DIM, RIGHT_HAND
+
+STANDING = torch.zeros(POSE_DIM)
+"""Upright on a floor at zero, with a level head and hanging arms."""
+STANDING[2] = 0.95
+STANDING[3:].view(JOINTS, 3)[RIGHT_HAND - 2 : RIGHT_HAND + 1, 0] = 1.4
+STANDING[3:].view(JOINTS, 3)[LEFT_HAND - 2 : LEFT_HAND + 1, 0] = -1.4
 
 
 def euler_to_matrix(angles: Tensor) -> Tensor:
@@ -48,7 +54,7 @@ def rotate(rotation: Tensor, vector: Tensor) -> Tensor:
 
 
 def relative(pose: Tensor, reference: Tensor) -> Tensor:
-    """`pose` (..., 48) in the pelvis frame of `reference` (..., 48). Both are given in one frame."""
+    """`pose` (..., 48) in the frame that the first six values of `reference` place, such as a pose's pelvis frame."""
     position, rotations = unpack(pose)
     inverse = euler_to_matrix(reference[..., 3:6]).mT
     return pack(rotate(inverse, position - reference[..., :3]), inverse.unsqueeze(-3) @ rotations)

@@ -41,7 +41,12 @@ class Runtime:
         native = gpu and torch.cuda.is_bf16_supported(including_emulation=False)
         return cls(where, precision == "bfloat16" or (precision == "auto" and native), compile, memory_gb)
 
-    def rows(self, part: object) -> int:
-        """How many candidates go through a model or cost at once, by its `bytes_per_row` if it states them."""
-        fitting = int(self.memory_gb * 1e9 / getattr(part, "bytes_per_row", 1))
+    def rows(self, bytes_per_row: int) -> int:
+        """How many candidates of this size go through the models at once."""
+        fitting = int(self.memory_gb * 1e9 / bytes_per_row)
         return max(1, min(fitting, _MOST_ROWS.get(self.device.type, 64)))
+
+    def chunks(self, count: int, bytes_per_row: int) -> list[slice]:
+        """`count` candidates, in groups that fit the memory budget."""
+        size = self.rows(bytes_per_row)
+        return [slice(first, first + size) for first in range(0, count, size)]

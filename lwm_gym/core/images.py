@@ -8,8 +8,15 @@ MAX_IMAGE_SIZE = 2048
 
 
 def to_uint8(images: Tensor) -> Tensor:
-    """Floats in [0, 1] -> uint8, clamped."""
-    return (images * 255).round_().clamp_(0, 255).to(torch.uint8)
+    """Floats in [0, 1] are rounded and clamped, and uint8 stays as it is."""
+    if images.dtype == torch.uint8:
+        return images
+    return (images.detach() * 255).round_().clamp_(0, 255).to(torch.uint8)
+
+
+def to_float(images: Tensor) -> Tensor:
+    """uint8 becomes floats in [0, 1], and floats stay as they are."""
+    return images if images.is_floating_point() else images / 255
 
 
 def resize(images: Tensor, size: int, mode: str = "bilinear") -> Tensor:

@@ -1,6 +1,8 @@
-"""The records that layers pass to each other. N is the batch, K the context frames, T the frames of a motion."""
+"""The records that layers pass to each other. N is the batch, K the context frames, T the frames of a motion.
 
-from collections.abc import Sequence
+The *episode frame* has its origin at the pelvis where the episode began, x along the first heading and z up.
+"""
+
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -9,40 +11,38 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Camera
-from ..body.poses import integrate, relative, transform
+from ..body.poses import relative, transform
+from .batched import Batched
+from .images import resize, to_float
 
 
 @dataclass(frozen=True)
-class Scene:
-    """Where a body really is. Only the simulator reads it, and no observation holds it."""
+class Scene(Batched):
+    """Where an episode really is. Only an oracle is given it, and no observation holds it."""
 
-    homes: np.ndarray  # (N,) the homes' seeds
-    poses: Tensor  # (N, 48) the current pose, in the home's frame
+    homes: tuple[int, ...]  # each row's seed
+    origins: Tensor  # (N, 6) the episode frame, in the home's
 
 
 @dataclass(frozen=True)
-class Context:
+class Context(Batched):
     """The recent past, oldest first. N may be 1 for a past that all candidates share."""
 
-    images: Tensor  # (N, K, 3, H, W) uint8
+    images: Tensor  # (N, K, 3, H, W) uint8; or floats in [0, 1], for a part that is differentiable
     poses: Tensor  # (N, K, 48), all in the newest frame's pelvis frame
     offsets: Tensor  # (N, 15, 3) bone offsets in metres
+    odometry: Tensor  # (N, 6) the newest pelvis's position and angles, in the episode frame
     scene: Scene | None = None
 
     @classmethod
-    def from_world(cls, images: Tensor, poses: Tensor, offsets: Tensor, home: int | None = None) -> "Context":
-        """From `poses` (N, K, 48) in any one frame, which is the home's if `home` is given."""
-        scene = None if home is None else Scene(np.full(len(poses), home), poses[:, -1])
-        return cls(images, relative(poses, poses[:, -1:]), offsets, scene)
+    def from_path(cls, images: Tensor, path: Tensor, offsets: Tensor) -> "Context":
+        """From the poses `path` (N, K, 48) in the episode frame."""
+        return Context(images, relative(path, path[:, -1:]), offsets, path[:, -1, :6])
 
-    @classmethod
-    def join(cls, contexts: Sequence["Context"]) -> "Context":
-        """One batch from several. It has a scene only if they all do."""
-        scenes, scene = [context.scene for context in contexts if context.scene], None
-        if len(scenes) == len(contexts):
-            scene = Scene(np.concatenate([one.homes for one in scenes]), torch.cat([one.poses for one in scenes]))
-        images, poses, offsets = zip(*((one.images, one.poses, one.offsets) for one in contexts), strict=True)
-        return cls(torch.cat(images), torch.cat(poses), torch.cat(offsets), scene)
+    @property
+    def path(self) -> Tensor:
+        """(N, K, 48): the poses in the episode frame."""
+        return transform(self.poses, self.odometry[:, None])
 
     def last(self, count: int) -> "Context":
         """The newest `count` frames. A short past is padded by repeating its first frame."""
@@ -50,43 +50,29 @@ class Context:
         frames = slice(length - count, None) if count <= length else torch.arange(length - count, length).clamp_min(0)
         return replace(self, images=self.images[:, frames], poses=self.poses[:, frames])
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Context":
-        scene = self.scene and Scene(self.scene.homes, self.scene.poses.to(device))
-        images, poses, offsets = (
-            p.to(device, non_blocking=non_blocking) for p in (self.images, self.poses, self.offsets)
-        )
-        return Context(images, poses, offsets, scene)
+    def resized(self, size: int) -> "Context":
+        """With images `size` pixels across."""
+        return replace(self, images=resize(self.images, size))
 
-    def rows(self, rows: slice | np.ndarray) -> "Context":
-        """Some of the batch. A shared past stays shared."""
-        if len(self.images) == 1:
-            return self
-        scene = self.scene and Scene(self.scene.homes[rows], self.scene.poses[rows])
-        return Context(self.images[rows], self.poses[rows], self.offsets[rows], scene)
+    def advance(self, path: Tensor, frames: Tensor) -> "Context":
+        """The newest K frames after the poses `path` (N, T, 48), in the episode frame.
 
-    def advance(self, actions: Tensor, frames: Tensor) -> "Context":
-        """The context after `actions` (N, T, 48), given their `frames` (N, T, 3, H, W).
-
-        Given only the last frame (N, 1, 3, H, W), the past restarts from that frame.
+        `frames` (N, ., 3, H, W) are what those poses saw: all of them, or at least the last K.
         """
-        count, length = len(actions), self.images.shape[1]
-        poses = integrate(self.poses[:, -1], actions)
-        scene = self.scene and Scene(np.resize(self.scene.homes, count), transform(poses[:, -1], self.scene.poses))
-        if frames.shape[1] < actions.shape[1]:
-            poses = poses[:, -1:]
-        else:
-            frames = torch.cat([self.images.expand(count, -1, -1, -1, -1), frames], 1)[:, -length:]
-            poses = torch.cat([self.poses.expand(count, -1, -1), poses], 1)[:, -length:]
-        return Context(frames, relative(poses, poses[:, -1:]), self.offsets.expand(count, -1, -1), scene).last(length)
+        count, length = len(path), self.images.shape[1]
+        earlier = to_float(self.images) if frames.is_floating_point() else self.images
+        images = torch.cat([earlier.expand(count, -1, -1, -1, -1), frames], 1)[:, -length:]
+        path = torch.cat([self.path.expand(count, -1, -1), path], 1)[:, -length:]
+        return Context.from_path(images, path, self.offsets.expand(count, -1, -1))
 
 
 @dataclass(frozen=True)
 class Task:
-    """A stretch of reference motion: the context, then G goals. Poses share one frame, the home's if there is one."""
+    """A stretch of reference motion: its past, then G goals. Poses share one frame with z up, the home's if any."""
 
     name: str
     clip: str  # tasks cut from one clip are not independent
-    images: Tensor  # (K, 3, H, W) uint8
+    images: Tensor  # (K, 3, H, W) uint8; any number of frames, which the world model all takes in
     poses: Tensor  # (K, 48)
     offsets: Tensor  # (15, 3)
     goal_images: Tensor  # (G, 3, H, W) uint8
@@ -95,9 +81,19 @@ class Task:
     home: int | None
     camera: Camera = Camera()  # noqa: RUF009 (frozen); the wearer's own
 
+    @property
+    def origin(self) -> Tensor:
+        """(6,): the episode frame, in the task's."""
+        return self.poses[-1, :6] * self.poses.new_tensor([1, 1, 1, 0, 0, 1])
+
     def context(self, device: torch.device | str) -> Context:
-        """Where the task starts, as a batch of one."""
-        return Context.from_world(self.images[None], self.poses[None], self.offsets[None], self.home).to(device)
+        """The task's past, as a batch of one."""
+        path = relative(self.poses, self.origin)
+        return Context.from_path(self.images[None], path[None], self.offsets[None]).to(device)
+
+    def scene(self, device: torch.device | str) -> Scene | None:
+        """Where it takes place, if that is a simulated home."""
+        return None if self.home is None else Scene((self.home,), self.origin[None].to(device))
 
 
 class Iterate(NamedTuple):

@@ -1,8 +1,6 @@
 """The two action spaces. Both are Box(-1, 1); joint angles are in units of π radians."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,13 +9,9 @@ from torch import Tensor
 
 from ..body.skeleton import POSE_DIM
 from ..body.waypoints import MASKED, NAMES
-from ..core.noise import Noise
-from ..core.prior import Prior
-from ..core.records import Context
+from ..policy.lifting import JOINT_UNITS
 
 ACTION_MODES = ("waypoint", "joint")
-JOINT_UNITS = np.array([1.0] * 3 + [math.pi] * (POSE_DIM - 3))
-_JOINT_SPREAD = 0.15  # metres and radians per frame; the paper's 0.05 is too narrow to reach far goals
 
 Point = Sequence[float] | None
 
@@ -57,19 +51,3 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str) -> Tens
         where = np.argwhere(~np.isfinite(values))[0].tolist()
         raise ValueError(f"the action is NaN or infinite at index {where}; use finite values from -1 to 1")
     return torch.from_numpy(values.clip(-1, 1).astype(np.float32, order="C"))
-
-
-@dataclass(frozen=True)
-class JointLifting:
-    """The identity lifting: an action is `frames` joint actions."""
-
-    frames: int = 1
-    context_frames: int = 1
-
-    @property
-    def prior(self) -> Prior:
-        prior = Prior(np.zeros(POSE_DIM), _JOINT_SPREAD / JOINT_UNITS)
-        return prior if self.frames == 1 else prior.repeat(self.frames)
-
-    def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
-        return actions.view(len(actions), self.frames, POSE_DIM) * actions.new_tensor(JOINT_UNITS)

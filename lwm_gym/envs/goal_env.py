@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ..objectives.base import ImageObjective
 from .observations import Observation
 from .unwrapping import unwrap
 
@@ -22,20 +23,27 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         self._inner = inner = unwrap(env, as_is=True)
         if inner.task_shape.goals != 1:
             raise ValueError("HER takes an episode to have one goal; make the env with goals=1")
-        size, space = inner.task_shape.image_size, inner.observation_space
+        if not isinstance(inner.dynamics.objective, ImageObjective):
+            raise ValueError("HER relabels goals by their pictures alone; make the env with a cost on (images, goal)")
+        self._cost = inner.dynamics.objective
+        size = inner.task_shape.image_size
+        space = inner.observation_space
         self._vector = gym.spaces.Dict(poses=space["poses"], frames_left=space["frames_left"])
         image = gym.spaces.Box(0, 255, (3, size, size), np.uint8)
         self.observation_space = gym.spaces.Dict(
             observation=gym.spaces.flatten_space(self._vector), achieved_goal=image, desired_goal=image
         )
 
+    @torch.no_grad()
     def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> Any:
         """For one pair of images, or batches of them."""
         images, goals = (
             torch.tensor(part, device=self._inner.device).reshape(-1, *part.shape[-3:])
             for part in (achieved_goal, desired_goal)
         )
-        return -self._inner.dynamics.costs(images, goals).reshape(achieved_goal.shape[:-3])
+        chunks = self._inner.runtime.chunks(len(images), self._cost.bytes_per_row)
+        costs = torch.cat([self._cost(images[rows], goals[rows]) for rows in chunks])
+        return -costs.double().cpu().numpy().reshape(achieved_goal.shape[:-3])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         observation, info = super().reset(seed=seed, options=options)

@@ -4,29 +4,31 @@ import inspect
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count, unknown
-from ..core.protocols import Cost, Fidelity, Lifting, WorldModel
-from ..core.records import Context, Task
-from ..loading.registry import load_cost, load_policy, load_world_model
-from ..policy.model import Policy
-from ..policy.recast import for_camera
+from ..core.images import MAX_IMAGE_SIZE
+from ..core.protocols import Fidelity
+from ..core.records import Task
+from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
+from ..policy.lifting import JointLifting, Lifting
 from ..tasks.pictures import picture_task
 from ..tasks.sources import TaskShape, load_tasks
 from ..viz.panel import Shot, draw_panels
-from ..world_models.simulator import Simulator
-from .actions import ACTION_MODES, JointLifting, check_actions
-from .dynamics import Dynamics, choose_fidelity, fork_noise
+from ..world_models.base import WorldModel
+from .actions import ACTION_MODES, check_actions
+from .dynamics import Dynamics, Situation, choose_fidelity, fork_noise
 from .observations import MAX_DEADLINE, Observation, observation_space
-from .progress import Outcome, Progress
+from .progress import Progress
 
+MAX_HISTORY = 128  # frames
+_LEAST_IMAGE_SIZE = 32
 MAX_TASK_FRAMES = 4096
 
 
@@ -47,15 +49,15 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 4}  # type: ignore[misc]
     observation_space: gym.spaces.Dict  # type: ignore[assignment]
     action_space: gym.spaces.Box
-    pending: Outcome | None = None
-    """The next step's outcome, between `predict_together` and `step`."""
+    model_calls = 0
+    """The candidates that planners have rolled out for this env."""
 
     def __init__(
         self,
         action_mode: str = "waypoint",
-        world_model: str | Path | WorldModel = "peva-mini",
-        policy: str | Path | Lifting = "policy-mini",
-        cost: str | Cost = "rotation",
+        world_model: WorldModelLike = "peva-mini",
+        policy: PolicyLike = "policy-mini",
+        cost: CostLike = "rotation",
         tasks: str | Path | None = None,
         goals: int = 3,
         goal_horizon: int = 8,
@@ -67,6 +69,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         precision: str = "auto",
         compile: bool = False,
         memory_gb: float | None = None,
+        image_size: int | None = None,
+        history: int = 0,
         **mistyped: Any,
     ) -> None:
         for name in mistyped:
@@ -81,23 +85,28 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         check_count("goal_horizon", goal_horizon, 1, MAX_DEADLINE // 2)
         check_count("goal_deadline", deadline, 1, MAX_DEADLINE // 2)
         check_count("goals", goals, 1, MAX_TASK_FRAMES // goal_horizon)
-        self.action_mode, self.reward, self.render_mode = action_mode, reward, render_mode
+        check_count("history", history, 0, MAX_HISTORY)
+        self.action_mode = action_mode
+        self.reward = reward
+        self.render_mode = render_mode
         self.runtime = runtime = Runtime.choose(device, precision, compile, memory_gb)
         self.device = runtime.device
-        model, self.policy = load_world_model(world_model, runtime), load_policy(policy, runtime)
-        lifting, fidelity = self.make_lifting(action_mode, model), choose_fidelity(fidelity, model, "standard")
-        self.dynamics = Dynamics(model, lifting, load_cost(cost, model.camera, self.device), fidelity, runtime)
-        self.deadline = math.ceil(deadline / self.dynamics.lifting.frames) * self.dynamics.lifting.frames
+        model = _drawing_at(load_world_model(world_model, runtime), image_size)
+        self.policy = load_policy(policy, model.camera, runtime)
+        lifting = self.make_lifting(action_mode)
+        objective = load_cost(cost, model.camera, runtime)
+        self.dynamics = Dynamics(model, lifting, objective, choose_fidelity(fidelity, model, "standard"), runtime)
+        self.deadline = math.ceil(deadline / lifting.frames) * lifting.frames
 
-        frames = max(2, model.context_frames, self.policy.context_frames)
-        self.task_shape = shape = TaskShape(model.camera, model.image_size, frames, goals, goal_horizon)
-        self.tasks = load_tasks(tasks, shape)
-        self.observation_space = observation_space(model.image_size, frames)
+        context_frames = max(2, model.context_frames, self.policy.context_frames)
+        self.task_shape = TaskShape(model.camera, model.image_size, context_frames, goals, goal_horizon, history)
+        self.tasks = load_tasks(tasks, self.task_shape)
+        self.observation_space = observation_space(model.image_size, self.task_shape.frames_shown)
         self.action_space = self.dynamics.action_space()
         self._progress: Progress | None = None
         self._unrendered: list[Shot] = []
 
-    def make_lifting(self, action_mode: str, model: WorldModel, frames: int | None = None) -> Lifting:
+    def make_lifting(self, action_mode: str, frames: int | None = None) -> Lifting:
         """The lifting for an action mode, each action lasting `frames`."""
         check_choice("action_mode", action_mode, ACTION_MODES)
         if frames is not None:
@@ -106,7 +115,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             return JointLifting(frames or 1)
         if frames not in (None, self.policy.frames):
             raise ValueError(f"a waypoint action lasts {self.policy.frames} frames, not {frames}; step more than once")
-        return for_camera(self.policy, model.camera) if isinstance(self.policy, Policy) else self.policy
+        return self.policy
 
     @property
     def progress(self) -> Progress:
@@ -129,8 +138,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     ) -> tuple[Observation, dict[str, Any]]:
         """`options` may hold "task", a number in the task source or a `Task`; or else "image" and "goal_image"."""
         super().reset(seed=seed)
-        self._progress = Progress(self._choose_task(options or {}), self.dynamics, self.deadline, self.device)
-        self._unrendered, self.pending = [self.progress.shot], None
+        task = self._choose_task(options or {})
+        self._progress = Progress(task, self.dynamics, self.deadline, self.task_shape.frames_shown)
+        self._unrendered = [self.progress.shot]
         return self.progress.observation(), self.progress.info()
 
     def _choose_task(self, options: dict[str, Any]) -> Task:
@@ -138,42 +148,74 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             raise unknown("reset option", key, ["task", "image", "goal_image"])
         if options.keys() <= {"task"}:
             chosen = options.get("task")
-            return chosen if isinstance(chosen, Task) else self.tasks.sample(self.np_random, chosen)
+            if not isinstance(chosen, Task):
+                return self.tasks.sample(self.np_random, chosen)
+            if (size := chosen.images.shape[-1]) != self.task_shape.image_size:
+                raise ValueError(f"this task's pictures are {size} px across; make the env with image_size={size}")
+            return chosen
         if options.keys() != {"image", "goal_image"}:
             raise ValueError("to start from your own pictures, pass both 'image' and 'goal_image', and no 'task'")
-        if self.reward == "pose" or isinstance(self.dynamics.world_model, Simulator):
+        if self.reward == "pose" or self.dynamics.world_model.oracle:
             raise ValueError("pictures come with no goal pose and no room; use reward='image' and a learned model")
         return picture_task(options["image"], options["goal_image"], self.task_shape)
 
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
-        if self.pending is None:
-            predict_together([self], [action])
-        outcome, self.pending = self.pending, None
-        assert outcome is not None
-        rewards, info = self.progress.advance(outcome)
-        if self.render_mode == "rgb_array_list":
-            self._unrendered.append(self.progress.shot)
-        return self.progress.observation(), rewards[self.reward], self.progress.frames_left == 0, False, info
+        """Take one action: 8 frames in waypoint mode, and one in joint mode."""
+        checked = check_actions(action, self.action_space.shape, self.action_mode)
+        ((reward, terminated, info),) = step_together([self], checked[None])
+        return self.progress.observation(), reward, terminated, False, info
 
     def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
         """The newest frame's panel; or for "rgb_array_list", those of all frames since the last call or reset."""
         if self.render_mode == "rgb_array_list":
-            shots, self._unrendered = self._unrendered, []
+            shots = self._unrendered
+            self._unrendered = []
             return [panel for shot in shots for panel in draw_panels(shot)]
         return draw_panels(self.progress.shot, first=-1)[0] if self.render_mode else None
 
 
-def predict_together(envs: Sequence[LiftedEgoEnv], actions: Sequence[ArrayLike]) -> None:
-    """Run the models once for `envs`, which share their settings. Each env's next `step` takes its own outcome."""
-    first = envs[0]
+class StepResult(NamedTuple):
+    """What `step` returns besides the observation."""
+
+    reward: float
+    terminated: bool
+    info: dict[str, Any]
+
+
+def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> list[StepResult]:
+    """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
+    if not envs:
+        return []
     if any(env.progress.frames_left == 0 for env in envs):
         raise gym.error.ResetNeeded("the episode has ended; call reset() first")
-    checked = torch.stack([check_actions(action, first.action_space.shape, first.action_mode) for action in actions])
+    dynamics = envs[0].dynamics
     noise = [generator for env in envs for generator in fork_noise(env.np_random, stream=0, rows=1)]
-    start = Context.join([env.progress.context for env in envs])
-    context, frames, joint_actions = first.dynamics.step(start, checked.to(first.device), noise)
-    costs = first.dynamics.costs(context.images[:, -1], torch.stack([env.progress.goal_image for env in envs]))
-    drawable = first.action_mode == "waypoint" and isinstance(first.policy, Policy)
+    start = Situation.join([env.progress.situation for env in envs])
+    transitions = dynamics.step(start, actions.to(envs[0].device), noise, dynamics.lifting.frames)
+    results = []
     for row, env in enumerate(envs):
-        own, waypoints = context.rows(slice(row, row + 1)), checked[row].view(4, -1) if drawable else None
-        env.pending = Outcome(own, frames[row], joint_actions[row], float(costs[row]), waypoints)
+        waypoints = actions[row].view(4, -1) if dynamics.lifting.waypoint_size else None
+        rewards, info = env.progress.advance(transitions.rows(slice(row, row + 1)), waypoints)
+        if env.render_mode == "rgb_array_list":
+            env._unrendered.append(env.progress.shot)
+        results.append(StepResult(rewards[env.reward], env.progress.frames_left == 0, info))
+    return results
+
+
+def _drawing_at(model: WorldModel, image_size: int | None) -> WorldModel:
+    """`model` as an env needs it: with pictures, and those `image_size` across unless that is None."""
+    if not model.has_decoder:
+        raise ValueError(
+            f"{type(model).__name__} has no `decode`, so it cannot make an env's observations; give it to a planner, "
+            "as in CEMAgent(env, world_model=..., cost='latent')"
+        )
+    if image_size is None or image_size == model.image_size:
+        return model
+    check_count("image_size", image_size, _LEAST_IMAGE_SIZE, MAX_IMAGE_SIZE)
+    resized = model.at_size(int(image_size))
+    if resized.image_size != image_size:
+        raise ValueError(
+            f"this world model draws only at {model.image_size} px; leave image_size out, or use 'peva-mini', "
+            "'reproject' or 'sim'"
+        )
+    return resized

@@ -1,7 +1,7 @@
-"""Observations: a flat dictionary of HWC uint8 images and 1-D float32 vectors, to and from a `Context`."""
+"""Observations: a flat dictionary of HWC uint8 images and 1-D float32 vectors, to and from tensors."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,10 +13,36 @@ from ..core.records import Context
 
 Observation = dict[str, np.ndarray]
 MAX_DEADLINE = 1024  # frames
-_POSE_BOUND = 256.0  # metres or radians; a context spans far less
+_POSE_BOUND = 1024.0  # metres or radians; a context spans far less
+_EPISODE_BOUND = 2.0**23  # frames or metres; an episode spans less
+
+
+class Moment(NamedTuple):
+    """An observation as tensors."""
+
+    context: Context
+    goal_image: Tensor  # (3, H, W) uint8
+    frames_left: int
+    frames_elapsed: int
+
+    def new_frames(self, earlier: "Moment") -> int | None:
+        """How many of the context's frames `earlier` lacks; or None, if it is not from earlier in this episode."""
+        count = self.frames_elapsed - earlier.frames_elapsed
+        now = self.context
+        before = earlier.context
+        if count < 0 or not now.offsets.equal(before.offsets):
+            return None
+        shared = max(0, now.images.shape[1] - count)
+        if shared and not now.images[:, :shared].equal(before.images[:, -shared:]):
+            return None
+        if count == 0 and not (now.poses.equal(before.poses) and now.odometry.equal(before.odometry)):
+            return None
+        return now.images.shape[1] - shared
 
 
 def observation_space(image_size: int, context_frames: int) -> spaces.Dict:
+    """Of one env."""
+
     def images(count: int) -> spaces.Box:
         return spaces.Box(0, 255, (image_size, image_size, 3 * count), np.uint8)
 
@@ -26,20 +52,25 @@ def observation_space(image_size: int, context_frames: int) -> spaces.Dict:
         goal_image=images(1),
         poses=spaces.Box(-_POSE_BOUND, _POSE_BOUND, (context_frames * POSE_DIM,), np.float32),
         offsets=spaces.Box(-1, 1, (JOINTS * 3,), np.float32),
+        odometry=spaces.Box(-_EPISODE_BOUND, _EPISODE_BOUND, (6,), np.float32),
         frames_left=spaces.Box(0, MAX_DEADLINE, (1,), np.float32),
+        frames_elapsed=spaces.Box(0, _EPISODE_BOUND, (1,), np.float32),
     )
 
 
-def observe(context: Context, goal: Tensor, frames_left: int) -> Observation:
-    """A batch of fresh arrays, (N, ...), for `goal` (3, H, W)."""
+def to_observations(moment: Moment) -> Observation:
+    """A batch of fresh arrays, (N, ...)."""
+    context = moment.context
     count = len(context.images)
     tensors = {
         "image": context.images[:, -1].permute(0, 2, 3, 1),
         "past_images": context.images[:, :-1].flatten(1, 2).permute(0, 2, 3, 1),
-        "goal_image": goal.permute(1, 2, 0).contiguous().expand(count, -1, -1, -1),
+        "goal_image": moment.goal_image.permute(1, 2, 0).contiguous().expand(count, -1, -1, -1),
         "poses": context.poses.flatten(1),
         "offsets": context.offsets.flatten(1),
-        "frames_left": torch.full((count, 1), float(frames_left)),
+        "odometry": context.odometry,
+        "frames_left": torch.full((count, 1), float(moment.frames_left)),
+        "frames_elapsed": torch.full((count, 1), float(moment.frames_elapsed)),
     }
     return {
         key: value.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy() for key, value in tensors.items()
@@ -47,6 +78,7 @@ def observe(context: Context, goal: Tensor, frames_left: int) -> Observation:
 
 
 def check_observation(observation: Mapping[str, Any], space: spaces.Dict) -> None:
+    """Raise a ValueError unless it is one observation of this space."""
     for key, box in space.items():
         value = np.asarray(observation.get(key) if isinstance(observation, Mapping) else None)
         if value.shape != box.shape or value.dtype != box.dtype or not np.isfinite(value).all():
@@ -56,10 +88,12 @@ def check_observation(observation: Mapping[str, Any], space: spaces.Dict) -> Non
             )
 
 
-def restore(observation: Mapping[str, Any], space: spaces.Dict, device: torch.device) -> tuple[Context, Tensor, int]:
-    """One observation -> its context (N = 1), goal image (3, H, W) and frames left."""
+def restore(observation: Mapping[str, Any], space: spaces.Dict, device: torch.device) -> Moment:
+    """One observation, copied. Its context has one row."""
     check_observation(observation, space)
     part = {key: torch.from_numpy(np.array(observation[key])).to(device) for key in space}
     images = torch.cat([part["past_images"], part["image"]], -1).permute(2, 0, 1).unflatten(0, (1, -1, 3))
-    context = Context(images.contiguous(), part["poses"].view(1, -1, POSE_DIM), part["offsets"].view(1, JOINTS, 3))
-    return context, part["goal_image"].permute(2, 0, 1).contiguous(), int(part["frames_left"])
+    poses = part["poses"].view(1, -1, POSE_DIM)
+    context = Context(images.contiguous(), poses, part["offsets"].view(1, JOINTS, 3), part["odometry"][None])
+    goal_image = part["goal_image"].permute(2, 0, 1).contiguous()
+    return Moment(context, goal_image, int(observation["frames_left"][0]), int(observation["frames_elapsed"][0]))

@@ -1,81 +1,152 @@
 """One episode's way through its task: the goal, the time left, and how far off the body is."""
 
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from ..body.kinematics import mje
-from ..body.poses import integrate
+from ..body.poses import transform
+from ..core.images import to_float
 from ..core.records import Context, Task
+from ..objectives.base import ImageObjective
 from ..sim.events import collides
 from ..sim.homes import make_home
 from ..viz.panel import Shot
-from .dynamics import Dynamics
-from .observations import Observation, observe
+from ..world_models.base import WorldModel
+from .dynamics import Dynamics, Situation, Transition
+from .observations import Moment, Observation, to_observations
 
 MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
 
 
-class Outcome(NamedTuple):
-    """What the models made of one action."""
-
-    context: Context  # N = 1
-    frames: Tensor  # (T, 3, H, W) uint8
-    joint_actions: Tensor  # (T, 48) metres and radians
-    cost: float
-    waypoints: Tensor | None  # (4, 2)
-
-
 class Progress:
-    def __init__(self, task: Task, dynamics: Dynamics, deadline: int, device: torch.device) -> None:
-        self.task, self._dynamics, self._deadline = task, dynamics, deadline
-        self.context = task.context(device)
+    """The state of one env's episode. Stepping replaces its attributes and alters none, so a shallow copy is whole."""
+
+    @torch.no_grad()
+    def __init__(self, task: Task, dynamics: Dynamics, deadline: int, context_frames: int) -> None:
+        self.task = task
+        self.dynamics = dynamics
+        self.frames_elapsed = 0
         self.pose = task.poses[-1]  # in the task's frame, where the goal poses are
-        self._begin_goal(0)
+        self._deadline = deadline
+        self._baselines: dict[str, float] = {}
+        past = task.context(dynamics.runtime.device)
+        self._goal = 0
+        self._take_in(past, context_frames)
+        self._begin_goal()
         self._film(task.images[-1:], self.pose[None], None)
 
-    def advance(self, outcome: Outcome) -> tuple[dict[str, float], dict[str, Any]]:
-        """Each kind of reward, and `info`. Both refer to the goal that the step was taken for."""
-        actions, before = outcome.joint_actions.cpu(), self.info()
-        path = torch.cat([self.pose[None], integrate(self.pose, actions)])
-        if outcome.waypoints is not None:
+    @property
+    def context(self) -> Context:
+        """The frames that an observation shows."""
+        return self.situation.context
+
+    def shown_to(self, model: WorldModel, context: Context) -> Context:
+        """A `context` of this episode as `model` may know it: with the scene only if it is an oracle."""
+        return replace(context, scene=self.task.scene(context.poses.device)) if model.oracle else context
+
+    @torch.no_grad()
+    def switch(self, dynamics: Dynamics) -> None:
+        """Go on in another world model, which knows only the frames that an observation shows."""
+        self.dynamics = dynamics
+        self._take_in(self.context, self.context.images.shape[1])
+
+    def advance(self, transition: Transition, waypoints: Tensor | None) -> tuple[dict[str, float], dict[str, Any]]:
+        """Each kind of reward, and `info`, for one row. Both refer to the goal that the step was taken for."""
+        trajectory = transition.trajectory.to("cpu")
+        path = torch.cat([self.pose[None], transform(trajectory.poses[0], self.task.origin)])
+        if waypoints is not None:
             self._opening = self.context.images[0, -1].cpu()
-        self.context, self.pose, self._cost = outcome.context, path[-1], outcome.cost
-        self.frames_left -= len(actions)
-        self._errors = self._measure()
-        info = self.info() | {"joint_actions": actions.numpy().copy()}
+        self.situation = transition.situation
+        self.pose = path[-1]
+        self.frames_left -= len(path) - 1
+        self.frames_elapsed += len(path) - 1
+        self._cost = float(transition.final_costs)
+        self._errors = self._measure(self.pose)
+        self._film(transition.frames[0].cpu(), path[1:], waypoints)
+
+        info = self.info() | {"joint_actions": trajectory.joint_actions[0].numpy().copy()}
         if self.task.home is not None:
-            info["collision"] = collides(make_home(self.task.home), path)
-        self._film(outcome.frames.cpu(), path[1:], outcome.waypoints)
+            info["collision"] = bool(trajectory.contacts.any()) or collides(make_home(self.task.home), path)
+        distances = self._distances(self._cost, self._errors)
+        rewards = {kind: self._baselines[kind] - distance for kind, distance in distances.items()}
+        rewards["image"] -= float(transition.running_costs)
+        self._baselines = distances
         if self.frames_left == 0 and self._goal + 1 < len(self.task.goal_images):
-            self._begin_goal(self._goal + 1)
-        drops = {kind: before[key] - info[key] for kind, key in (("image", "cost"), ("pose", "mje")) if key in info}
-        return drops, info
+            self._next_goal()
+        return rewards, info
+
+    def moment(self) -> Moment:
+        """The observation, as tensors."""
+        return Moment(self.context, self.goal_image, self.frames_left, self.frames_elapsed)
 
     def observation(self) -> Observation:
-        return {key: value[0] for key, value in observe(self.context, self.goal_image, self.frames_left).items()}
+        """Fresh arrays."""
+        return {key: value[0] for key, value in to_observations(self.moment()).items()}
 
     def info(self) -> dict[str, Any]:
+        """How far off the body is."""
         initial = {f"initial_{key}": value for key, value in self._initial_errors.items()}
         return {"task": self.task.name, "goal": self._goal, "cost": self._cost, **self._errors, **initial}
 
-    def _begin_goal(self, goal: int) -> None:
-        self._goal, self.frames_left = goal, self._deadline
-        self.goal_image = self.task.goal_images[goal].to(self.context.images.device)
-        pose = self.task.goal_poses[goal]
-        self._goal_pose = pose if pose.isfinite().all() else None
-        self._opening, self._opening_pose = self.context.images[0, -1].cpu(), self.pose
-        self._cost = float(self._dynamics.costs(self.context.images[:, -1], self.goal_image)[0])
-        self._errors = self._initial_errors = self._measure()
+    @property
+    def goal_image(self) -> Tensor:
+        """(3, H, W) uint8, on the env's device."""
+        return self.task.goal_images[self._goal].to(self.dynamics.runtime.device)
 
-    def _measure(self) -> dict[str, float]:
+    def _take_in(self, past: Context, context_frames: int) -> None:
+        model = self.dynamics.world_model
+        state = model.observe(None, self.shown_to(model, past))
+        score = self.dynamics.objective.bind(model, self.goal_image)
+        self.situation = Situation(state, past.last(context_frames), score)
+
+    def _begin_goal(self) -> None:
+        self.frames_left = self._deadline
+        pose = self.task.goal_poses[self._goal]
+        self._goal_pose = pose if pose.isfinite().all() else None
+        self._opening = self.context.images[0, -1].cpu()
+        self._opening_pose = self.pose
+        self._cost = float(self.dynamics.cost(self.situation))
+        self._errors = self._initial_errors = self._measure(self.pose)
+        self._baselines = self._distances(self._cost, self._errors)
+
+    @torch.no_grad()
+    def _next_goal(self) -> None:
+        """Its rewards count from the last goal, and not from where the body ended, which would refund a miss."""
+        last_image = self.goal_image
+        last_pose = self.pose if self._goal_pose is None else self._goal_pose
+        self._goal += 1
+        objective = self.dynamics.objective
+        score = objective.bind(self.dynamics.world_model, self.goal_image)
+        self.situation = replace(self.situation, score=score)
+        self._begin_goal()
+        cost = 0.0
+        if isinstance(objective, ImageObjective):
+            cost = float(objective.compare(to_float(last_image[None]), score.goal))
+        self._baselines = self._distances(cost, self._measure(last_pose))
+
+    def _measure(self, pose: Tensor) -> dict[str, float]:
         if self._goal_pose is None:
             return {}
-        return dict(zip(MJE_KEYS, mje(self.pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
+        return dict(zip(MJE_KEYS, mje(pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
+
+    @staticmethod
+    def _distances(cost: float, errors: dict[str, float]) -> dict[str, float]:
+        """What each kind of reward is the drop in."""
+        return {"image": cost} | ({"pose": errors["mje"]} if errors else {})
 
     def _film(self, frames: Tensor, poses: Tensor, waypoints: Tensor | None) -> None:
         self.shot = Shot(
-            self._opening, waypoints, frames, poses, self._opening_pose, self.goal_image.cpu(), self._goal_pose,
-            self.task.offsets, f"{self._goal + 1} of {len(self.task.goal_images)}", self.task.camera.crop,
-        )  # fmt: skip
+            opening=self._opening,
+            waypoints=waypoints,
+            frames=frames,
+            poses=poses,
+            start_pose=self._opening_pose,
+            goal_image=self.task.goal_images[self._goal],
+            goal_pose=self._goal_pose,
+            offsets=self.task.offsets,
+            goal_label=f"{self._goal + 1} of {len(self.task.goal_images)}",
+            crop=self.task.camera.crop,
+        )

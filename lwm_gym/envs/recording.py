@@ -2,7 +2,6 @@
 
 import base64
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any, SupportsFloat
@@ -12,12 +11,12 @@ import torch
 
 from ..body.skeleton import POSE_DIM
 from ..core.errors import check_choice, check_count
-from ..core.images import resize
+from ..core.images import to_uint8
 from ..core.noise import seeded_noise
-from ..core.protocols import WorldModel
-from ..loading.registry import load_world_model
+from ..loading.parts import WorldModelLike, load_world_model
 from ..viz.panel import draw_panels
 from ..viz.video import FORMATS, Write, writing_video
+from ..world_models.base import State
 from .unwrapping import unwrap
 
 
@@ -36,15 +35,23 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         name: str = "episode",
         fps: int = 4,
         format: str = "mp4",
-        imagined_by: str | Path | WorldModel | None = None,
+        imagined_by: WorldModelLike | None = None,
     ) -> None:
         settings = {"folder": folder, "name": name, "fps": fps, "format": format, "imagined_by": imagined_by}
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **settings)
         super().__init__(env)
         check_count("fps", fps, 1, 50)
         check_choice("format", format, FORMATS)
-        self._inner, self.name, self.fps, self.format = unwrap(env), name, fps, format
-        self._model = None if imagined_by is None else load_world_model(imagined_by, self._inner.runtime)
+        self._inner = unwrap(env)
+        self.name = name
+        self.fps = fps
+        self.format = format
+        self._model = None
+        if imagined_by is not None:
+            self._model = load_world_model(imagined_by, self._inner.runtime).at_size(self._inner.task_shape.image_size)
+            if not self._model.has_decoder:
+                raise ValueError("imagined_by names a model with no `decode`, which has nothing to show; leave it out")
+        self._state: State | None = None
         self.folder = Path(folder).expanduser().absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.paths: list[Path] = []
@@ -55,12 +62,15 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self._finish()
         result = super().reset(seed=seed, options=options)
         self._opening = self._inner.progress.shot  # a reset that no step follows makes no video
+        self._state = None
+        self._observe(self._inner.task_shape.frames_shown)
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         progress = self._inner.progress
         if progress.frames_left == self._inner.deadline:
-            self._start, self._executed = progress.context, torch.zeros(0, POSE_DIM)
+            self._start = self._state
+            self._executed = torch.zeros(0, POSE_DIM)
         observation, reward, terminated, truncated, info = super().step(action)
         panels = draw_panels(progress.shot, imagined=self._imagine(torch.from_numpy(info["joint_actions"])))
         if self._write is None:
@@ -86,14 +96,24 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         return f'<video controls loop style="max-width:100%" src="data:video/mp4;base64,{data}"></video>'
 
     @torch.no_grad()
+    def _observe(self, new_frames: int) -> None:
+        """The model remembers what a planner in it would."""
+        if self._model is not None:
+            progress = self._inner.progress
+            seen = progress.context.last(min(new_frames, self._inner.task_shape.frames_shown))
+            self._state = self._model.observe(self._state, progress.shown_to(self._model, seen))
+
+    @torch.no_grad()
     def _imagine(self, actions: torch.Tensor) -> torch.Tensor | None:
         """For a step's joint actions (T, 48): each frame (T, 3, H, W) as a planner would have predicted it."""
-        if self._model is None:
+        if self._model is None or self._start is None:
             return None
-        self._executed = executed = torch.cat([self._executed, actions])
-        start = replace(self._start, images=resize(self._start.images, self._model.image_size))
-        so_far = [executed[None, : len(executed) - back].to(self._inner.device) for back in range(len(actions))][::-1]
-        return torch.cat([self._model.predict(start, part, seeded_noise(0, 1), "fast")[:, -1] for part in so_far]).cpu()
+        self._observe(len(actions))
+        self._executed = torch.cat([self._executed, actions])
+        executed = self._executed[None].to(self._inner.device)
+        return to_uint8(
+            self._model.rollout(self._start, executed, seeded_noise(0, 1), last=len(actions)).frames[0]
+        ).cpu()
 
     def _claim_path(self) -> Path:
         """Creates the file, so that another recorder in the same folder takes the next number."""

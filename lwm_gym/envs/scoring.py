@@ -1,13 +1,16 @@
 """Planning as a plain function, for outside optimisers."""
 
-from typing import Any
+from typing import Any, overload
 
 import gymnasium as gym
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
+from torch import Tensor
 
 from ..core.errors import check_count
-from .imagined import MAX_CANDIDATES, imagine
+from .actions import check_actions
+from .lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead
 from .observations import Observation
 
 
@@ -15,20 +18,35 @@ class Scorer:
     """`Scorer(env, obs)(plans)` is the cost at the goal's deadline of each of `plans`, (N, size) or (N, *shape).
 
     `prior` is over plans of `shape`, which is (env steps, A). Values are clipped to [-1, 1], as the env clips them.
-    `settings` are `imagine`'s `world_model`, `fidelity` and `common_noise`.
+    `settings` are `Lookahead`'s. Costs are a NumPy array; or for plans that require a gradient, a tensor that has one.
     """
 
     def __init__(
         self, env: gym.Env[Any, Any], observation: Observation, seed: int | None = None, **settings: Any
     ) -> None:
-        self._imagined, self._observation = imagine(env, 1, **settings), observation
-        self.prior, self.model_calls, self._rng = self._imagined.plan_prior(observation), 0, np.random.default_rng(seed)
-        self.shape, self.size = self.prior.mean.shape, self.prior.mean.size
+        self._lookahead = Lookahead(env, **settings)
+        self._outlook = self._lookahead.observe(observation)
+        self._rng = np.random.default_rng(seed)
+        self.prior = self._lookahead.prior(self._outlook)
+        self.shape = self.prior.mean.shape
+        self.size = self.prior.mean.size
+        self.model_calls = 0
 
-    def __call__(self, plans: ArrayLike) -> np.ndarray:
-        batch = np.asarray(plans)
-        if batch.shape[1:] not in (self.shape, (self.size,)):
-            raise ValueError(f"plans must have shape (N, {self.size}) or (N, *{self.shape}), got {batch.shape}")
-        check_count("the number of plans", len(batch), 1, MAX_CANDIDATES)
-        self.model_calls += len(batch)
-        return self._imagined.roll_out(self._observation, batch, int(self._rng.integers(2**62)))[0]
+    @overload
+    def __call__(self, plans: Tensor) -> Any: ...
+
+    @overload
+    def __call__(self, plans: ArrayLike) -> np.ndarray: ...
+
+    def __call__(self, plans: Tensor | ArrayLike) -> Tensor | np.ndarray:
+        shape = tuple(plans.shape) if isinstance(plans, Tensor) else np.shape(plans)
+        if shape[1:] not in (self.shape, (self.size,)):
+            raise ValueError(f"plans must have shape (N, {self.size}) or (N, *{self.shape}), got {shape}")
+        check_count("the number of plans", shape[0], 1, MAX_CANDIDATES)
+        checked = check_actions(plans, shape, self._lookahead.action_mode)
+        if isinstance(plans, Tensor) and plans.requires_grad and torch.is_grad_enabled():
+            checked = plans.clamp(-1, 1)
+        seed = int(self._rng.integers(2**62))
+        costs = self._lookahead.score(self._outlook, checked.reshape(-1, *self.shape), seed).costs
+        self.model_calls += len(costs) * (GRADIENT_CALLS if checked.requires_grad else 1)
+        return costs.to(checked) if checked.requires_grad else costs.double().cpu().numpy()

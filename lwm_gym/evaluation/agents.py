@@ -3,8 +3,6 @@
 import ast
 import hashlib
 import inspect
-import pkgutil
-import runpy
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.metadata import entry_points
@@ -15,10 +13,13 @@ import gymnasium as gym
 
 from ..core.errors import check_choice, unknown
 from ..envs.actions import ACTION_MODES
+from ..loading.plugins import find_plugin, is_plugin, plugin_file
 from .episodes import Actor
 
 
 class AgentSpec(NamedTuple):
+    """An agent's name, action mode and settings."""
+
     name: str
     action_mode: str
     settings: dict[str, Any]
@@ -44,9 +45,8 @@ class AgentSpec(NamedTuple):
 
     def fingerprint(self) -> str:
         """Changes with the file that defines the agent, and with any file or checkpoint that a setting names."""
-        source = self.name.rpartition(":")[0]
-        named = [source if source.endswith(".py") else inspect.getfile(_find(self.name))]
-        named += [value for value in self.settings.values() if isinstance(value, str)]
+        named = [plugin_file(self.name) or inspect.getfile(_find(self.name))]
+        named += [plugin_file(value) or value for value in self.settings.values() if isinstance(value, str)]
         paths = (Path(name, part).expanduser() for name in named for part in ("", "config.json", "weights.safetensors"))
         digest = hashlib.sha256()
         for path in filter(Path.is_file, paths):
@@ -72,16 +72,6 @@ def _find(name: str) -> Callable[..., Actor]:
     installed = entry_points(group="lwm_gym.agents")
     if name in installed.names:
         return installed[name].load()
-    source, colon, attribute = name.rpartition(":")
-    if not colon:
+    if not is_plugin(name):
         raise unknown("agent", name, sorted(installed.names), "'file.py:Class', or 'module:Class'")
-    if not source.endswith(".py"):
-        try:
-            return pkgutil.resolve_name(name)
-        except (ImportError, AttributeError) as error:
-            raise ValueError(f"cannot import the agent {name!r}: {error}") from error
-    classes = {
-        key: value for key, value in runpy.run_path(str(Path(source).expanduser())).items() if isinstance(value, type)
-    }
-    check_choice(f"class in {source}", attribute, classes)
-    return classes[attribute]
+    return find_plugin(name, "agent")

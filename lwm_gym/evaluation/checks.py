@@ -9,12 +9,16 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.utils.env_checker import data_equivalence
+from torch import Tensor
 
+from ..core.devices import Runtime
 from ..core.noise import seeded_noise
-from ..core.protocols import FIDELITIES, WorldModel
+from ..core.protocols import FIDELITIES, Fidelity
 from ..core.records import Context, Task
 from ..envs.unwrapping import unwrap
+from ..loading.parts import WorldModelLike, load_world_model
 from ..tasks.sources import GeneratedTasks, TaskShape
+from ..world_models.base import State, WorldModel
 from .episodes import Actor
 
 
@@ -25,20 +29,26 @@ def _require(condition: object, problem: str) -> None:
 
 def check_agent(build: Callable[[gym.Env[Any, Any]], Actor], env: gym.Env[Any, Any]) -> None:
     """Plays three episodes on `env` with the agent that `build(env)` makes."""
-    agent, inner = build(env), unwrap(env)
+    agent = build(env)
+    inner = unwrap(env)
+
+    def env_state() -> tuple[Any, ...]:
+        return id(inner.progress), inner.progress.frames_elapsed, inner.np_random.bit_generator.state
 
     def play(task: Task) -> list[np.ndarray]:
         observation, _ = env.reset(seed=0, options={"task": task})
         agent.reset(0)
-        actions, done = [], False
+        actions = []
+        done = False
         while not done:
-            before = copy.deepcopy(observation), inner.progress, inner.np_random.bit_generator.state
+            shown = copy.deepcopy(observation)
+            before = env_state()
             action = np.asarray(agent.act(observation))
             shape = env.action_space.shape
             _require(action.shape == shape, f"act must return shape {shape}, got {action.shape}")
             _require((np.abs(action) <= 1).all(), "act must return finite values from -1 to 1")
-            _require(data_equivalence(before[0], observation, exact=True), "act must not alter the observation")
-            untouched = before[1:] == (inner.progress, inner.np_random.bit_generator.state)
+            _require(data_equivalence(shown, observation, exact=True), "act must not alter the observation")
+            untouched = env_state() == before
             _require(untouched, "act must not step or reset the env; look ahead with lwm_gym.imagine(env)")
             actions.append(action.copy())
             observation, _, terminated, truncated, _ = env.step(action)
@@ -46,32 +56,56 @@ def check_agent(build: Callable[[gym.Env[Any, Any]], Actor], env: gym.Env[Any, A
         return actions
 
     task = inner.tasks.sample(np.random.default_rng(0))
-    first, moved = play(task), replace(task, goal_poses=task.goal_poses + 1, actions=torch.zeros_like(task.actions))
+    first = play(task)
+    moved = replace(task, goal_poses=task.goal_poses + 1, actions=torch.zeros_like(task.actions))
     _require(np.array_equal(first, play(task)), "after reset(seed), an agent must repeat itself; seed all its noise")
     _require(np.array_equal(first, play(moved)), "actions must not depend on the goal pose or the true motion")
 
 
 @torch.no_grad()
-def check_world_model(model: WorldModel, device: str = "cpu", fidelities: tuple[Any, ...] = FIDELITIES[:2]) -> None:
-    """Predicts a few frames of a generated task, with the model already on `device`."""
-    missing = [name for name in ("image_size", "context_frames", "camera", "predict") if not hasattr(model, name)]
-    _require(not missing, f"a world model needs {', '.join(missing)}")
-    size = model.image_size
-    task = GeneratedTasks(TaskShape(model.camera, size, model.context_frames, 1, 8)).sample(np.random.default_rng(0))
-    context = task.context(device)
-    actions = torch.stack([task.actions[:3], -task.actions[:3]]).to(device)
-    inputs = [context.images, context.poses, context.offsets, actions]
+def check_world_model(model: WorldModelLike, device: str | None = None, fidelities: tuple[Any, ...] = FIDELITIES[:2]) -> None:
+    """Rolls out a few frames of a generated task, on `device`: by default that of the model's weights, or the CPU.
+
+    It judges a model by its pictures, or if it has no decoder by its latents.
+    """
+    try:
+        world_model = load_world_model(model, Runtime.choose(device or "cpu", "float32"))
+        parameter = next(world_model.weights.parameters(), None) if world_model.weights else None
+        where = device or ("cpu" if parameter is None else parameter.device)
+        shape = TaskShape(world_model.camera, world_model.image_size, world_model.context_frames, 1, 8)
+        task = GeneratedTasks(shape).sample(np.random.default_rng(0))
+        context = replace(task.context(where), scene=task.scene(where) if world_model.oracle else None)
+        actions = torch.stack([task.actions[:3], -task.actions[:3]]).to(where)
+        for fidelity in fidelities:
+            _check_rollouts(world_model, context, actions, fidelity)
+    except ValueError as error:
+        raise AssertionError(str(error)) from error
+
+
+def _check_rollouts(model: WorldModel, context: Context, actions: Tensor, fidelity: Fidelity) -> None:
+    """`actions` (2, T, 48) are opposite."""
+
+    def outcome(state: State, rows: slice = slice(None)) -> Tensor:
+        rollout = model.rollout(state, actions[rows], seeded_noise(0, 2)[rows], fidelity)
+        count = len(rollout.poses)
+        if not model.has_decoder:
+            parts = rollout.states[-1].expand(count).tensors()[2:]  # after the pose and the offsets
+            return torch.cat([part.reshape(count, -1).float() for part in parts], 1)
+        frames = rollout.frames
+        shape = (count, 1, 3, model.image_size, model.image_size)
+        right = frames.is_floating_point() and frames.shape == shape
+        _require(right, f"decode must return floats {shape}, got {frames.dtype} {tuple(frames.shape)}")
+        return frames
+
+    state = model.observe(None, context)
+    inputs = [*context.tensors(), *state.tensors(), actions]
     kept = [part.clone() for part in inputs]
-    for fidelity in fidelities:
-        frames = model.predict(context, actions, seeded_noise(0, 2), fidelity)
-        shapes = [(2, count, 3, size, size) for count in ((3, 1) if fidelity == "fast" else (3,))]
-        right = isinstance(frames, torch.Tensor) and frames.dtype == torch.uint8 and frames.shape in shapes
-        _require(right, f"at {fidelity!r}, predict must return a uint8 tensor {shapes[0]}, got {np.shape(frames)}")
-        _require(all(map(torch.equal, inputs, kept)), "predict must not alter its inputs")
-        again = model.predict(context, actions, seeded_noise(0, 2), fidelity)
-        _require(again.equal(frames), "predict must keep no state, and draw its randomness from `noise` alone")
-        _require(not frames[0].equal(frames[1]), "opposite actions gave the same frames")
-        alone = model.predict(context, actions[1:], seeded_noise(0, 2)[1:], fidelity)
-        joined = model.predict(Context.join([context] * 2), actions, seeded_noise(0, 2), fidelity)
-        gap = max((other[-1].float() - frames[-1]).abs().mean() for other in (alone, joined))
-        _require(gap < 0.5, "a row's frames must not depend on the rest of the batch; row i draws from noise[i]")
+    both = outcome(state)
+    _require(all(map(torch.equal, inputs, kept)), "a model must not alter its inputs, or the state that it starts from")
+    _require(both.isfinite().all(), "a model's predictions must be finite")
+    _require(outcome(state).equal(both), "a model must keep no state of its own, and draw randomness from `noise` alone")
+    _require(not both[0].equal(both[1]), "opposite actions gave the same frames")
+    others = outcome(state, slice(1, 2)), outcome(State.join([state] * 2))
+    gap = max((other[-1] - both[-1]).abs().mean() for other in others)
+    tolerance = 0.004 * both.abs().mean()
+    _require(gap <= tolerance, "a row's frames must not depend on the rest of the batch; row i draws from noise[i]")

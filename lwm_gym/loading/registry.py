@@ -1,4 +1,4 @@
-"""Turns the names, paths, hub ids and objects that users pass into frozen models."""
+"""Turns the names, paths and hub ids that users pass into frozen weights."""
 
 import re
 from collections.abc import Callable
@@ -8,25 +8,17 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-import torch
 
-from ..body.camera import Camera
 from ..core.devices import Runtime
 from ..core.errors import unknown
-from ..core.protocols import Cost, Lifting, WorldModel
 from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint
-from ..objectives.costs import RotationCost, pixel_cost
-from ..objectives.dino import DinoCost
-from ..objectives.dreamsim import DreamSimCost
 from ..policy.model import Policy
 from ..world_models.peva.model import Peva
-from ..world_models.reproject.model import Reproject
-from ..world_models.simulator import Simulator
+from ..world_models.reproject.depth import DepthModel
 from .official.peva import load_official_peva
 from .official.policy import load_official_policy
 
 BUNDLED = Path(__file__).parents[1] / "weights"
-_COSTS = ("rotation", "pixel", "dino", "dreamsim")
 _OFFICIAL_SUFFIXES = (".pth", ".pt", ".tar")
 
 
@@ -66,7 +58,7 @@ class Kind:
         return _shared(self, path, Runtime(runtime.device, runtime.bfloat16, runtime.compile), stamps)
 
 
-WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, Reproject), load_official_peva)
+WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, DepthModel), load_official_peva)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
 
 
@@ -84,27 +76,3 @@ def _download(hub_id: str) -> Path:
 def _shared(kind: Kind, path: Path, runtime: Runtime, stamps: frozenset[tuple[str, int]]) -> Any:
     (model := kind.read(path)).deploy(runtime)
     return model
-
-
-def load_world_model(model: str | Path | WorldModel, runtime: Runtime) -> WorldModel:
-    if isinstance(model, WorldModel):
-        return model
-    return Simulator() if model == "sim" else WORLD_MODELS.load(model, runtime)
-
-
-def load_policy(policy: str | Path | Lifting, runtime: Runtime) -> Lifting:
-    return policy if isinstance(policy, Lifting) else POLICIES.load(policy, runtime)
-
-
-@lru_cache(maxsize=4)
-def _learned_cost(name: str, device: torch.device) -> Cost:
-    return DinoCost().to(device) if name == "dino" else DreamSimCost(device)
-
-
-def load_cost(cost: str | Cost, camera: Camera, device: torch.device) -> Cost:
-    if callable(cost):
-        return cost
-    formulas: dict[str, Cost] = {"rotation": RotationCost(camera.image_lens), "pixel": pixel_cost}
-    if not isinstance(cost, str) or cost not in _COSTS:
-        raise unknown("cost", cost, _COSTS, "or a function of (images, goal)")
-    return formulas[cost] if cost in formulas else _learned_cost(cost, device)

@@ -1,5 +1,6 @@
 """Finds the head rotation between two fisheye images: a coarse search, then Gauss-Newton steps."""
 
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from ..body.camera import Lens, pixel_rays
+from ..core.batched import Batched
 from ..core.images import resize
 
 SIZE = 32
@@ -20,7 +22,28 @@ _ANGLE_WEIGHT = 0.003  # per squared radian, which settles ties between blank wa
 _LOST_WEIGHT = 0.004  # squared error, per share of the image that has no counterpart
 
 
+@dataclass(frozen=True)
+class Pyramid(Batched):
+    """Images (N, 3, ., .) in [0, 1], at the three sizes that aligning uses."""
+
+    fine: Tensor
+    half: Tensor
+    coarse: Tensor
+
+    def at(self, size: int) -> Tensor:
+        """The level that is `size` across."""
+        return {SIZE: self.fine, SIZE // 2: self.half, _COARSE: self.coarse}[size]
+
+
+def make_pyramid(images: Tensor) -> Pyramid:
+    """Of images (N, 3, H, W) in [0, 1]."""
+    fine = resize(images, SIZE)
+    return Pyramid(fine, resize(fine, SIZE // 2), resize(fine, _COARSE))
+
+
 class Alignment(NamedTuple):
+    """Images, and a goal that is turned to match each."""
+
     images: Tensor  # (N, 3, SIZE, SIZE) in [0, 1]
     goals: Tensor  # (N, 3, SIZE, SIZE): the goal as each image's camera would see it, had it only turned
     overlap: Tensor  # (N, 1, SIZE, SIZE): 1 where the goal covers the pixel, falling to 0 at its edge
@@ -68,27 +91,28 @@ def _search(lens: Lens, images: Tensor, goal: Tensor) -> Tensor:
     """(N, 3, 3): the best trial rotation for each coarse image. All N × V masked distances are two matrix products."""
     rotations, grid, weights, penalty = _views(lens, images.device)
     views = _sample(goal, grid[None])[0].transpose(0, 1)  # (V, 3, P)
-    small, weighted = images.flatten(2), views * weights[:, None]
+    small = images.flatten(2)
+    weighted = views * weights[:, None]
     errors = small.square().sum(1) @ weights.T - 2 * small.flatten(1) @ weighted.flatten(1).T
     return rotations[(errors + (weighted * views).sum((1, 2)) + penalty).argmin(1)]
 
 
-def align(lens: Lens, images: Tensor, goal: Tensor) -> Alignment:
-    """Turn `goal`, (3, H, W) or one apiece, to match each of `images` (N, 3, H, W). Both are uint8."""
-    images, goal = resize(images / 255, SIZE), resize(goal.reshape(-1, *goal.shape[-3:]) / 255, SIZE)
-    groups = zip(resize(images, _COARSE).chunk(len(goal)), resize(goal, _COARSE).split(1), strict=True)
+def align(lens: Lens, images: Pyramid, goal: Pyramid) -> Alignment:
+    """Turn `goal`, one for all or one apiece, to match each of `images`."""
+    groups = zip(images.coarse.detach().chunk(len(goal)), goal.coarse.split(1), strict=True)
     rotations = torch.cat([_search(lens, *group) for group in groups])
     for size, tolerance in _STEPS:
-        small, flow = resize(images, size), _flow(lens, size).to(images)
+        small = images.at(size)
+        flow = _flow(lens, size).to(small)
         grid, overlap = _lookup(lens, rotations, size)
-        warped = _sample(resize(goal, size), grid)
+        warped = _sample(goal.at(size), grid)
         residual = small - warped
         down, across = torch.gradient(small + warped, spacing=2, dim=(2, 3))
         jacobian = (across[:, None] * flow[:, :1] + down[:, None] * flow[:, 1:]).flatten(2)  # (N, 3, 3 * S * S)
         weights = overlap / (1 + residual.square().sum(1) / tolerance**2)
         weighted = jacobian * weights.flatten(1).repeat(1, 3)[:, None]
-        damping = 2e-3 * size**2 * torch.eye(3, device=images.device)
+        damping = 2e-3 * size**2 * torch.eye(3, device=small.device)
         step = torch.linalg.solve(weighted @ jacobian.mT + damping, weighted @ residual.flatten(1)[..., None])
         rotations = rotations @ roma.rotvec_to_rotmat(step[..., 0].clamp(-0.15, 0.15))
     grid, overlap = _lookup(lens, rotations, SIZE)
-    return Alignment(images, _sample(goal, grid), overlap[:, None], roma.rotmat_to_rotvec(rotations))
+    return Alignment(images.fine, _sample(goal.fine, grid), overlap[:, None], roma.rotmat_to_rotvec(rotations))

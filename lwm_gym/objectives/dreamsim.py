@@ -3,16 +3,19 @@
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ..core.errors import needs_extra
 from ..core.images import resize
+from .base import ImageObjective
 
 
-class DreamSimCost(nn.Module):
+class DreamSimCost(ImageObjective):
     """One minus the cosine between embeddings of DreamSim's default ensemble."""
 
     bytes_per_row = 20_000_000
+    differentiable = True
+    image_size = 224
 
     def __init__(self, device: torch.device) -> None:
         super().__init__()
@@ -24,7 +27,7 @@ class DreamSimCost(nn.Module):
         hub = torch.hub.get_dir()
         try:
             with torch.random.fork_rng(devices=[]):
-                self.model = dreamsim(pretrained=True, device=str(device), cache_dir=str(cache))[0]
+                self.model = self.weights = dreamsim(pretrained=True, device=str(device), cache_dir=str(cache))[0]
         except OSError as error:
             raise OSError(
                 f"cannot fetch DreamSim into {cache} ({error}); go online once, or use another cost"
@@ -32,6 +35,9 @@ class DreamSimCost(nn.Module):
         finally:
             torch.hub.set_dir(hub)  # which it moves for the whole process
 
-    def forward(self, images: Tensor, goal: Tensor) -> Tensor:
-        embeddings = self.model.embed(resize(torch.cat([images, goal[None]]), 224, "bicubic") / 255)
-        return 1 - torch.cosine_similarity(embeddings[:-1], embeddings[-1:])
+    def prepare(self, goals: Tensor) -> Tensor:
+        """Images (N, 3, H, W) in [0, 1] -> embeddings (N, D)."""
+        return self.model.embed(resize(goals, 224, "bicubic").clamp(0, 1))
+
+    def compare(self, images: Tensor, goal: Tensor) -> Tensor:
+        return 1 - torch.cosine_similarity(self.prepare(images), goal)

@@ -15,7 +15,7 @@ from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
-from ..loading.registry import load_world_model
+from ..loading.parts import load_world_model
 from ..viz.overlay import to_picture, with_waypoints
 from ..viz.panel import draw_panels
 from ..viz.video import writing_video
@@ -46,10 +46,13 @@ class Session:
 
     def use_model(self, name: str) -> None:
         """The episode goes on from where it is."""
-        model, old = load_world_model(name, self.env.runtime), self.env.dynamics.world_model
-        if (model.camera, model.image_size) != (old.camera, old.image_size):
+        shape = self.env.task_shape
+        model = load_world_model(name, self.env.runtime).at_size(shape.image_size)
+        if (model.camera, model.image_size) != (shape.camera, shape.image_size):
             raise ValueError(f"{name} has another camera or image size; start again with --world-model {name}")
-        self.env.dynamics = replace(self.env.dynamics, world_model=model)
+        dynamics = replace(self.env.dynamics, world_model=model)
+        self.env.progress.switch(dynamics)
+        self.env.dynamics = dynamics
 
     def roll_out(self) -> None:
         if self.env.progress.frames_left == 0:
@@ -64,6 +67,8 @@ class Session:
             raise ValueError("there is no step to undo")
         self.waypoints = np.array(self.env.progress.shot.waypoints)
         self.env.progress = self._earlier.pop()
+        if self.env.progress.dynamics is not self.env.dynamics:
+            self.env.progress.switch(self.env.dynamics)
 
     def plan(self) -> list[tuple[np.ndarray, float]]:
         """Sets the waypoints by CEM. Returns each iteration's picture and lowest cost."""

@@ -11,7 +11,7 @@ from ..body.kinematics import forward_kinematics
 from ..body.poses import relative, unpack
 from ..body.skeleton import JOINTS
 from ..body.waypoints import draw_waypoints, visible, waypoint_distances
-from ..core.images import resize
+from ..core.images import resize, to_float
 from ..core.records import Context
 from ..networks.embeddings import grid_sinusoids, sinusoids
 from ..networks.pretrained import normalise
@@ -72,8 +72,8 @@ class ContextEncoder(nn.Module):
         self.sa_encoder = _transformer(config)
 
     def tokens(self, images: Tensor) -> Tensor:
-        """uint8 (..., 3, H, W) -> (..., L, E), unpooled."""
-        batch = normalise(resize(images, self.config.image_size).flatten(0, -4) / 255)
+        """Images (..., 3, H, W) -> (..., L, E), unpooled."""
+        batch = normalise(to_float(resize(images, self.config.image_size).flatten(0, -4)))
         return self.encoder.forward_features(batch).unflatten(0, images.shape[:-3])
 
     def forward(self, context: Context, goal: Tensor, masked: Tensor | None, tokens: Tensor | None = None) -> Tensor:
@@ -124,7 +124,7 @@ class NomadEncoder(nn.Module):
 
     def forward(self, context: Context, goal: Tensor, masked: Tensor | None, tokens: None = None) -> Tensor:
         frames, size = self.config.context_frames, self.config.image_size
-        past, goal = (normalise(resize(part, size) / 255) for part in (context.last(frames).images, goal))
+        past, goal = (normalise(to_float(resize(part, size))) for part in (context.last(frames).images, goal))
         seen = self.obs_encoder(past.flatten(0, 1)).unflatten(0, past.shape[:2]).expand(len(goal), -1, -1)
         wanted = self.goal_encoder(torch.cat([past[:, -1].expand_as(goal), goal], 1))
         places = sinusoids(torch.arange(frames + 1, device=goal.device), self.config.width)

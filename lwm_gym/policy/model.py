@@ -1,5 +1,6 @@
-"""The policy: a `Lifting` from 4 image points to 8 joint actions, or one of the paper's variants."""
+"""The policy: a lifting from 4 image points to 8 joint actions, or one of the paper's variants."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -21,7 +22,16 @@ PRIOR_EXAMPLES = 2048
 PAPER_SPREAD = 0.3
 
 
+@dataclass(frozen=True)
+class EncodedContext(Context):
+    """A context that the policy's image encoder has been through."""
+
+    tokens: Tensor | None = None  # (N, K, L, E)
+
+
 class Policy(Checkpointed):
+    """The diffusion policy's networks and sampling."""
+
     kind = "lwm-gym policy checkpoint"
     config_class = PolicyConfig
     config: PolicyConfig
@@ -31,7 +41,9 @@ class Policy(Checkpointed):
 
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__(config)
-        self.frames, self.context_frames, width = config.horizon, config.context_frames, config.width
+        self.frames = config.horizon
+        self.context_frames = config.context_frames
+        width = config.width
         self.vision_encoder = (NomadEncoder if config.architecture == "nomad" else ContextEncoder)(config)
         if config.output == "actions":
             self.noise_pred_net = ActionUNet(config.unet_widths, width, config.step_width)
@@ -44,7 +56,7 @@ class Policy(Checkpointed):
         self.register_buffer("action_mean", torch.zeros(POSE_DIM))
         self.register_buffer("action_std", torch.ones(POSE_DIM))
         self.register_buffer("waypoint_examples", torch.zeros(PRIOR_EXAMPLES, 4 * config.waypoint_size))
-        tokens = len(getattr(self.vision_encoder, "positional_encoding", ()))
+        tokens = len(self.vision_encoder.positional_encoding) if isinstance(self.vision_encoder, ContextEncoder) else 0
         self.bytes_per_row = 4 * (tokens * (12 * width + config.heads * tokens) + 40 * config.image_size**2)
 
     @property
@@ -60,21 +72,30 @@ class Policy(Checkpointed):
         """One step to the clean sample gives the expected motion, all but whatever the noise."""
         return (self.config.sampling_steps, self.config.prediction) == (1, "sample")
 
+    def encode(self, context: Context) -> EncodedContext:
+        """The part of `lift` that does not depend on the waypoints, so that a search does it once."""
+        assert isinstance(self.vision_encoder, ContextEncoder)
+        context = context.last(self.context_frames)
+        with self.lower_precision():
+            tokens = self.vision_encoder.tokens(context.images)
+        return EncodedContext(context.images, context.poses, context.offsets, context.odometry, tokens=tokens)
+
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         """Waypoints (N, 8 or 12) -> joint actions (N, horizon, 48) in metres and radians."""
-        waypoints = actions.view(len(actions), 4, -1)
+        waypoints = actions.reshape(len(actions), 4, -1)
         return self.act(context, waypoints, noise, ~visible(waypoints).any(1) if self.config.goal_masking else None)
 
     def act(self, context: Context, goal: Tensor, noise: Noise, masked: Tensor | None = None) -> Tensor:
         """Joint actions (N, T, 48) towards any kind of `goal`, which is ignored where `masked` (N,)."""
         noise = on_device(noise, goal.device)
         with self.lower_precision():
-            encoded = self.vision_encoder(context, goal, masked)
+            tokens = context.tokens if isinstance(context, EncodedContext) else None
+            encoded = self.vision_encoder(context, goal, masked, tokens)
             if self.config.output == "goal-pose":
                 return self.regress(encoded)
             return self.denoise(encoded, normal(noise, self.frames, POSE_DIM).to(goal.device), noise)
 
-    def wander(self, context: Context, noise: Noise) -> Tensor:
+    def act_unconditioned(self, context: Context, noise: Noise) -> Tensor:
         """Joint actions (N, T, 48) with no goal. A policy that never trained without one is told to stay put."""
         if size := self.config.waypoint_size:
             return self.lift(context, context.poses.new_full((len(noise), 4 * size), MASKED), noise)

@@ -8,7 +8,7 @@ from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import joint_positions
 from ..body.skeleton import CHEST, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
 from .placement import leg_points
-from .render import render
+from .render import render_depth
 from .solids import Home
 
 _BODY_RADIUS = 0.08  # metres
@@ -38,7 +38,8 @@ def in_bedroom(home: Home, poses: Tensor) -> np.ndarray:
 def seen_before(home: Home, camera: Camera, poses: Tensor, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The share of the view at each of the frames `ends` that was in plain sight at `starts`, of the same shape."""
     size = 8
-    depth, (origins, axes) = render(home, camera, size, poses)[1].flatten(1), camera.extrinsics(poses)
+    depth = render_depth(home, camera, size, poses).flatten(1)
+    origins, axes = camera.extrinsics(poses)
     points = (pixel_rays(camera.lens, size).view(-1, 3) * depth[..., None]) @ axes.mT + origins[:, None]
     local = (points[ends] - origins[starts][..., None, :]) @ axes[starts]
     where = camera.lens.project(local)

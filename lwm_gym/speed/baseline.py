@@ -19,17 +19,21 @@ def all_tokens_denoiser(
     told = actions[:, None].expand(-1, frames, -1), (skips / 128)[:, None].expand(-1, frames)
 
     def attend(block: Block, h: Tensor, clean: Tensor, condition: Tensor) -> Tensor:
-        m, tokens = block.modulation(condition), h.shape[2]
+        modulation = block.modulation(condition)
+        tokens = h.shape[2]
 
         def spread(target_rows: Tensor) -> Tensor:
             return pad(target_rows[:, None], (0, 0, 0, 0, frames, 0))
 
-        own = block.attn.project(modulate(h, *m[0:2]).flatten(1, 2), 0, 3)
-        h = torch.addcmul(h, m[2], block.attn.out_proj(spread(block.attn.mix(*(p[:, :, -tokens:] for p in own)))))
-        (queries,) = block.cttn.project(modulate(h, *m[5:7]).flatten(1, 2), 0, 1)
+        own = block.attn.project(modulate(h, modulation.self_shift, modulation.self_scale).flatten(1, 2), 0, 3)
+        mixed = spread(block.attn.mix(*(part[:, :, -tokens:] for part in own)))
+        h = torch.addcmul(h, modulation.self_gate, block.attn.out_proj(mixed))
+        (queries,) = block.cttn.project(modulate(h, modulation.query_shift, modulation.query_scale).flatten(1, 2), 0, 1)
         past = (part[:, :, :-tokens] for part in block.keys_values(clean, condition))
-        h = torch.addcmul(h, m[7], block.cttn.out_proj(spread(block.cttn.mix(queries[:, :, -tokens:], *past))))
-        return torch.addcmul(h, m[10], block.feed_forward(modulate(h, *m[8:10])))
+        recalled = spread(block.cttn.mix(queries[:, :, -tokens:], *past))
+        h = torch.addcmul(h, modulation.cross_gate, block.cttn.out_proj(recalled))
+        hidden = block.feed_forward(modulate(h, modulation.mlp_shift, modulation.mlp_scale))
+        return torch.addcmul(h, modulation.mlp_gate, hidden)
 
     def denoiser(noisy: Tensor, t: Tensor) -> Tensor:
         condition = network.window_condition(pad(t[:, None].float(), (frames, 0)), *told)

@@ -13,14 +13,18 @@ from torch import Tensor
 from lwm_agents import CEMAgent
 
 from ..core.devices import Runtime
-from ..core.noise import normal, seeded_noise
+from ..core.noise import Noise, normal, seeded_noise
 from ..core.records import Context
 from ..envs.dynamics import Dynamics
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..networks.checkpoints import M
-from ..objectives.costs import RotationCost, pixel_cost
+from ..objectives.functions import FunctionCost, PixelCost
+from ..objectives.rotation import RotationCost
 from ..policy.config import PolicyConfig
 from ..policy.model import Policy
+from ..policy.waypoint_lifting import WaypointLifting
+from ..world_models.base import WorldModel, stack_poses
+from ..world_models.peva.guided import GuidedPeva, guide_view
 from ..world_models.peva.model import Peva, PevaConfig, make_denoiser
 from ..world_models.peva.network import NetworkConfig
 from ..world_models.reproject.model import Reproject
@@ -99,9 +103,14 @@ def time_policy(config: PolicyConfig, candidates: int, runtime: Runtime) -> Timi
     policy, rows = random_weights(partial(Policy, config), runtime), seeded_noise(0, 1)
     shape = (config.context_frames, 3, config.image_size, config.image_size)
     images, poses = (40 * normal(rows, *shape) + 128).clamp(0, 255).byte(), 0.1 * normal(rows, shape[0], 48)
-    context = Context.from_world(images, poses, torch.zeros(1, 15, 3)).to(runtime.device)
+    context = Context.from_path(images, poses, torch.zeros(1, 15, 3)).to(runtime.device)
     waypoints = 0.2 * normal(seeded_noise(1, candidates), 8).to(runtime.device)
-    lift, part = Dynamics(Simulator(), policy, pixel_cost, "fast", runtime).lift, max(1, candidates // 4)
+    dynamics = Dynamics(Simulator(), WaypointLifting(policy, config.camera), FunctionCost(PixelCost()), "fast", runtime)
+    part = max(1, candidates // 4)
+
+    def lift(context: Context, waypoints: Tensor, noise: Noise) -> Tensor:
+        return dynamics.lift(policy.encode(context), waypoints, noise)
+
     lift(context, waypoints[:1], seeded_noise(2, 1))
     slow, baseline = timed(lambda: lift(repeat(context, part), waypoints[:part], seeded_noise(2, candidates)[:part]))
     fast, seconds = timed(lambda: lift(context, waypoints, seeded_noise(2, candidates)))
@@ -121,21 +130,31 @@ def _plans(env: LiftedEgoEnv, agent: CEMAgent) -> Callable[[], object]:
 def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     """A default plan, against the reference's 64 steps for each of 8 frames, with every context encoded anew."""
     seconds = timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)))[1] / _PLANS
-    model, dynamics, noise = env.dynamics.world_model, env.dynamics, seeded_noise(0, samples)
-    assert isinstance(model, Peva)
-    context, waypoints = repeat(env.progress.context, samples), 0.2 * normal(noise, 8).to(env.device)
-    actions, lifting = timed(lambda: dynamics.lift(context, waypoints, noise))
+    dynamics = env.dynamics
+    world_model = dynamics.world_model
+    assert isinstance(world_model, GuidedPeva)
+    model = world_model.weights
+    guide = world_model.guide
+    noise = seeded_noise(0, samples)
+    context = repeat(env.progress.context, samples)
+    waypoints = 0.2 * normal(noise, 8).to(env.device)
+    actions, lifting = timed(lambda: dynamics.lift(dynamics.lifting.encode(context), waypoints, noise))
 
     def encode() -> Any:
-        view = model.look(model.guide.sources(context) if model.guide else None, context, actions[:, 0])
+        state = guide.observe(None, context)
+        poses = stack_poses(guide.rollout(state, actions[:, :1], noise).states)
+        views = guide.look(state.latent, poses, state.offsets)
+        view = guide_view(views, guide.arms(poses, state.offsets)[:, 0], model.image_size)
         past = model.encode(context.last(model.window).images)
-        return model.prepare(past, view, actions[:, 0], actions.new_ones(samples), noise, all_tokens_denoiser)
+        with model.lower_precision():
+            return model.prepare(past, view, actions[:, 0], actions.new_ones(samples), noise, all_tokens_denoiser)
 
+    denoiser, encoding = timed(encode)
     with model.lower_precision():
-        denoiser, encoding = timed(encode)
         start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
         step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise))[1] / _PART
-    scoring = timed(lambda: dynamics.costs(context.images[:, -1], env.progress.goal_image))[1]
+    cost = RotationCost(model.camera.image_lens)
+    scoring = timed(lambda: cost(context.images[:, -1], env.progress.goal_image))[1]
     baseline = iterations * (lifting + actions.shape[1] * (encoding + model.config.reference_steps * step) + scoring)
     return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {_PART} of 64 steps")
 
@@ -145,10 +164,11 @@ def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str,
     plan = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations))
     with (
         watching(Policy, "lift") as lifting,
-        watching(Peva, "predict") as predicting,
-        watching(RotationCost, "__call__") as scoring,
-        watching(Reproject, "view") as reprojecting,
+        watching(WorldModel, "observe") as observing,
+        watching(WorldModel, "rollout") as predicting,
+        watching(RotationCost, "compare") as scoring,
+        watching(Reproject, "look") as reprojecting,
     ):
         total = timed(plan)[1]
-    inside = sum(lifting + predicting + scoring)
+    inside = sum(lifting + observing + predicting + scoring)
     return {"outside_models_and_cost": 1 - inside / total, "reprojection": sum(reprojecting) / total}

@@ -43,7 +43,7 @@ def time_rollout(
     lifting = random_weights(partial(Policy, replace(policy, camera=model.camera)), runtime)
     env = LiftedEgoEnv(world_model=model, policy=lifting, goals=1, device=str(runtime.device))
     observation, _ = env.reset(seed=0)
-    rows = min(samples, runtime.rows(model))
+    rows = min(samples, runtime.rows(model.bytes_per_row))
     actions = env.task.actions[None, :2].expand(rows, -1, -1).to(runtime.device)
     exact = partial(model.predict, env.progress.context, actions, seeded_noise(0, rows))
     plan = partial(CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast").plan, observation)

@@ -7,15 +7,13 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
+from ..body.poses import STANDING
 from ..body.skeleton import DEFAULT_OFFSETS, POSE_DIM
 from ..core.images import reframe
 from ..core.records import Task
 from .sources import TaskShape
 
 Picture = str | Path | Image.Image | np.ndarray
-
-_STANDING = torch.zeros(POSE_DIM)
-_STANDING[2], _STANDING[3 + 3 * 8 : 3 + 3 * 11 : 3], _STANDING[3 + 3 * 12 :: 3] = 0.95, 1.4, -1.4  # arms hanging
 
 
 def read_picture(picture: Picture, size: int) -> Tensor:
@@ -51,6 +49,7 @@ def picture_task(image: Picture, goal_image: Picture, shape: TaskShape) -> Task:
     """The wearer is taken to have been standing still, with a level head. The goal has no pose."""
     pair = torch.stack([read_picture(picture, shape.image_size) for picture in (image, goal_image)])
     start, goal = reframe(pair, shape.image_size, shape.camera.crop).split(1)
-    images, poses = start.repeat(shape.context_frames, 1, 1, 1), _STANDING.repeat(shape.context_frames, 1)
+    images = start.repeat(shape.frames_shown, 1, 1, 1)
+    poses = STANDING.repeat(shape.frames_shown, 1)
     unknown = torch.full((1, POSE_DIM), torch.nan)
     return Task("pictures", "pictures", images, poses, DEFAULT_OFFSETS, goal, unknown, unknown[:0], None, shape.camera)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,11 +49,19 @@ def frames_before(start: int, count: int) -> list[int]:
 
 @dataclass(frozen=True)
 class TaskShape:
+    """What an env needs its tasks to look like."""
+
     camera: Camera
     image_size: int
     context_frames: int
     goals: int
     horizon: int  # frames between goals
+    history: int = 0  # frames before the context, which a task brings too
+
+    @property
+    def frames_shown(self) -> int:
+        """The frames of a task's past, and of an observation."""
+        return self.history + self.context_frames
 
     @property
     def span(self) -> int:
@@ -69,7 +77,7 @@ class TaskShape:
         home: int | None,
     ) -> Task:
         """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
-        past = frames_before(start, self.context_frames)
+        past = frames_before(start, self.frames_shown)
         goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
         seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
         actions = actions_along(poses[start : start + self.span + 1])
@@ -132,7 +140,10 @@ class GeneratedTasks:
 
 
 class DatasetTasks:
-    """A dataset's fixed task list if it has one, or else every start whose first goal passes the filter."""
+    """A dataset's fixed task list if it has one, or else every start whose first goal passes the filter.
+
+    Recordings from simulated homes are drawn again where the env's pictures have another size than theirs.
+    """
 
     def __init__(self, dataset: Dataset, shape: TaskShape) -> None:
         if dataset.header.camera != replace(shape.camera, crop=1):
@@ -180,8 +191,15 @@ class DatasetTasks:
         check_count("task", index, 0, len(self) - 1)
         name, start = self.starts[index]
         recording = self.dataset.recordings[name]
-        images, (poses, offsets) = partial(recording.read, "images"), recording.body()
-        task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, recording.labels.home)
+        poses, offsets = recording.body()
+        home = recording.labels.home
+
+        def images(frames: list[int]) -> Tensor:
+            if home is None or self.shape.image_size == self.dataset.header.image_size:
+                return recording.read("images", frames)
+            return render(make_home(home), recording.camera, self.shape.image_size, poses[frames], offsets)[0]
+
+        task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, home)
         return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))
 
 

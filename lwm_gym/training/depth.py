@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d
+from torch.nn.functional import avg_pool2d, pad
 
 from ..body.poses import mirror
+from ..body.skeleton import HEAD
 from ..core.images import to_uint8
-from ..core.noise import Noise, normal
+from ..core.noise import Noise
 from ..core.processes import Place
 from ..viz.overlay import strips
-from ..world_models.reproject.model import Reproject, ReprojectConfig
+from ..world_models.reproject.depth import DepthConfig, DepthModel
 from .objective import Share, Validation
 from .windows import Windows
 
@@ -31,9 +33,25 @@ def _frames(windows: Windows, share: Share) -> Frames:
     )
 
 
+def _vary_images(images: Tensor, share: Share) -> Tensor:
+    """Other colours and exposures; and the softness of a picture that was predicted, or made smaller."""
+    gains = 1 + 0.06 * share.normal(3, 1, 1) + 0.08 * share.normal(1, 1, 1)
+    softness = (1.4 * share.uniform(1, 1, 1) - 0.7).clip(0).astype(np.float32)
+    blurred = avg_pool2d(pad(images, (1, 1, 1, 1), "replicate"), 3, 1)
+    return images.lerp(blurred, torch.from_numpy(softness)) * torch.from_numpy(gains)
+
+
+def _misplace_heads(poses: Tensor, share: Share) -> Tensor:
+    """A goal image or a user's picture comes with no pose, so the network must not lean on one."""
+    errors = (0.3 * share.normal(3) * (share.uniform(1) < 0.3)).astype(np.float32)
+    return poses + pad(torch.from_numpy(errors), (3 + 3 * HEAD, poses.shape[1] - 6 - 3 * HEAD))
+
+
 @dataclass
 class DepthObjective:
-    start: ReprojectConfig | Reproject
+    """The error in log depth, from single frames."""
+
+    start: DepthConfig | DepthModel
     train: Windows
     val: Windows | None
 
@@ -42,27 +60,30 @@ class DepthObjective:
             if not recording.has_depth:
                 raise ValueError(f"{recording.path} has no depth to learn from; train a world model without --guide")
 
-    def build(self) -> Reproject:
-        if isinstance(self.start, Reproject):
+    def build(self) -> DepthModel:
+        if isinstance(self.start, DepthModel):
             return self.start.requires_grad_(True)
-        return Reproject(replace(self.start, camera=self.train.camera, image_size=self.train.image_size))
+        return DepthModel(replace(self.start, camera=self.train.camera, image_size=self.train.image_size))
 
     def settings(self) -> dict[str, Any]:
         return {}
 
-    def prepare(self, model: Reproject, place: Place) -> None:
+    def prepare(self, model: DepthModel, place: Place) -> None:
         """It has no frozen part to cache."""
 
     def draw(self, share: Share) -> Frames:
-        """Mirrored here and recoloured later, so that it learns the look of rooms and not which home it is in."""
-        images, poses, depth = frames = _frames(self.train, share)
-        return Frames(images.flip(-1), mirror(poses), depth.flip(-1)) if share.rng.random() < 0.5 else frames
+        """Varied, so that it learns the look of rooms and not which home it is in."""
+        images, poses, depth = _frames(self.train, share)
+        if share.rng.random() < 0.5:
+            images = images.flip(-1)
+            poses = mirror(poses)
+            depth = depth.flip(-1)
+        return Frames(_vary_images(images, share), _misplace_heads(poses, share), depth)
 
-    def loss(self, model: Reproject, examples: Frames, noise: Noise) -> Tensor:
-        images = examples.images * (1 + 0.07 * normal(noise, 3, 1, 1).to(examples.images))
-        return (model.depth(images, examples.poses) - examples.depth).abs().mean()
+    def loss(self, model: DepthModel, examples: Frames, noise: Noise) -> Tensor:
+        return (model.depth(examples.images, examples.poses) - examples.depth).abs().mean()
 
-    def validate(self, model: Reproject) -> Validation | None:
+    def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
         images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))

@@ -66,7 +66,7 @@ def final_poses(policy: Policy, windows: Windows, batch: Batch) -> Tensor:
     device, start = policy.action_mean.device, batch.context.poses[:, -1]
     context, goal = batch.context.to(device), make_examples(policy.config, windows, batch).goal.to(device)
     noise = seeded_noise([begin for _, begin in batch.starts], len(start))
-    motions = policy.act(context, goal, noise), policy.wander(context, noise)
+    motions = policy.act(context, goal, noise), policy.act_unconditioned(context, noise)
     return torch.stack([start, *(integrate(start, motion.cpu())[:, -1] for motion in motions)])
 
 

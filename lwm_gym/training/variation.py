@@ -30,4 +30,4 @@ def vary(batch: Batch, share: Share, told: torch.Tensor) -> Batch:
     flipped = torch.from_numpy(share.uniform() < 0.5)
     poses[flipped], images[flipped] = mirror(poses[flipped]), images[flipped].flip(-1)
     past, future = poses[:, :-horizon], poses[:, -horizon:]
-    return Batch(Context.from_world(images, past, context.offsets), relative(future, past[:, -1:]), batch.starts)
+    return Batch(Context.from_path(images, past, context.offsets), relative(future, past[:, -1:]), batch.starts)

@@ -26,7 +26,7 @@ class Batch(NamedTuple):
     starts: list[Start]
 
     def rows(self, rows: np.ndarray) -> "Batch":
-        context = Context(self.context.images[rows], self.context.poses[rows], self.context.offsets[rows])
+        context = self.context.rows(rows.tolist()).expand(len(rows))
         return Batch(context, self.future[rows], [self.starts[row] for row in rows])
 
     def waypoints(self, depth: bool) -> Tensor:
@@ -82,7 +82,7 @@ class Windows:
             rows.append(read_rows(recording.path, images=frames[:context_frames], poses=frames, offsets=None))
         images, poses, offsets = (torch.stack(column) for column in zip(*rows, strict=True))
         past, future = poses.split([context_frames, self.horizon], 1)
-        return Batch(Context.from_world(self.reframe(images), past, offsets), relative(future, past[:, -1:]), starts)
+        return Batch(Context.from_path(self.reframe(images), past, offsets), relative(future, past[:, -1:]), starts)
 
     def images_ahead(self, starts: Sequence[Start], ahead: Sequence[int]) -> Tensor:
         """(N, 3, H, H): each window's frame, `ahead[i]` frames after its start."""

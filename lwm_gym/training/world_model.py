@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ..body.poses import action_between, actions_along
+from ..body.poses import action_between, actions_along, integrate
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
@@ -18,7 +18,13 @@ from ..viz.overlay import strips
 from ..world_models.peva.model import Peva, PevaConfig
 from ..world_models.peva.network import Attention, CDiT
 from ..world_models.peva.vae import draw_latents
-from ..world_models.reproject.model import Reproject, Sources
+from ..world_models.reproject.depth import DepthModel
+from ..world_models.reproject.keyframes import observe_keyframes
+from ..world_models.reproject.warping import warp
+from ..world_models.peva.guided import guide_view
+from ..sim.arms import render_arms
+from ..loading.parts import load_world_model
+from ..core.images import to_uint8
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
@@ -58,10 +64,25 @@ class Examples(NamedTuple):
     latents: Tensor | None  # (N, K + 1, 8, S, S) cached posteriors of the context and the target
 
 
+def _look(guide: DepthModel, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
+    """The guide's views (N, 4, H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
+    camera = guide.config.camera
+    size = guide.config.image_size
+    frames = guide.config.context_frames
+    keyframes = observe_keyframes(guide, context.last(frames))
+    chosen = frames * windows[:, None] + torch.arange(frames, device=windows.device)
+    poses = integrate(context.path[windows, -1], actions[:, None])[:, 0]
+    offsets = context.offsets[windows]
+    views = warp(camera.lens, keyframes, chosen, *camera.extrinsics(poses, offsets))
+    return guide_view(views, render_arms(camera, size, poses, offsets), size)
+
+
 @dataclass
 class PevaObjective:
+    """The diffusion loss on one target frame a row."""
+
     start: PevaConfig | Peva
-    guide: Reproject | None
+    guide: DepthModel | None
     train: Windows
     val: Windows | None
     perceptual: bool = False
@@ -116,17 +137,17 @@ class PevaObjective:
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
         shared, rows, actions, skips, targets, encoded = examples
-        context = Context(shared.images[rows], shared.poses[rows], shared.offsets[rows])
         if encoded is None:
-            past = context.images[:, -self.config.network.context_size :]
+            past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            sources = Sources(*(part[rows] for part in model.guide.sources(shared))) if model.guide else None
-            view = model.look(sources, context, actions)
+            view = _look(model.guide, shared, rows, actions) if model.guide else None
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
         wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view))
+        if view is not None:  # what the guide knows is left as it is
+            wanted = wanted * (1 - view[:, 3:])
         loss, clean = model.diffusion.training_step(denoiser, wanted, noise)
         return self._perceptual(model.to_pixels(clean, view), targets / 255) if self._perceptual else loss
 
@@ -134,13 +155,16 @@ class PevaObjective:
         """PSNR at the planned skip, with fast sampling, beside what the model starts from."""
         if self.val is None:
             return None
-        size, device = 4 if self.config.vae else 128, model.network.pos_embed.device
+        size = 4 if self.config.vae else 128
+        device = model.network.pos_embed.device
         batch = self.val.sample(np.random.default_rng(0).random(size), model.context_frames)
         actions = actions_along(torch.cat([batch.context.poses[:, -1:], batch.future], 1)).to(device)
         truth = self.val.images_ahead(batch.starts, [self.val.horizon] * size)
-        context, frames = batch.context.to(device), {"copy": batch.context.images[:, -1]}
-        for name, predictor in (("guide", model.guide), ("model", model)):
-            if predictor:
-                frames[name] = predictor.predict(context, actions, seeded_noise(0, size), "fast")[:, -1].cpu()
+        frames = {"copy": batch.context.images[:, -1]}
+        for name, weights in (("guide", model.guide), ("model", model)):
+            if weights:
+                world_model = load_world_model(weights, model.runtime)
+                state = world_model.observe(None, batch.context.to(device))
+                frames[name] = to_uint8(world_model.rollout(state, actions, seeded_noise(0, size)).frames[:, -1]).cpu()
         strip = strips(frames | {"true": truth})
         return Validation({f"PSNR {name}": psnr(images, truth).mean().item() for name, images in frames.items()}, strip)

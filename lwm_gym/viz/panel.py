@@ -1,5 +1,6 @@
 """One video frame: the waypoints, the view, the goal image, and the body against the goal pose."""
 
+import math
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -15,7 +16,10 @@ from ..body.skeleton import HEAD, LEAVES, PARENTS
 from ..body.waypoints import COLOURS
 from .overlay import ORANGE, WHITE, font, to_picture, with_waypoints
 
-TILE, _GAP, _CAPTION = 288, 8, 32
+TILE = 288
+"""Pixels across a tile, unless the frames are larger."""
+_GAP = 8
+_CAPTION = 32
 _PAPER, _STAGE, _GRID = (22, 24, 28), (36, 39, 46), (60, 64, 74)
 _SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
 _LENGTHWISE = torch.cartesian_prod(torch.linspace(-6, 6, 25), torch.tensor([-6.0, 6.0]))
@@ -38,23 +42,28 @@ class Shot(NamedTuple):
 
 
 def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> list[np.ndarray]:
-    """RGB pictures (328, 1192, 3) of the shot's frames from `first` on. `imagined` (T, 3, H, W) adds a tile."""
-    opening, goal = to_picture(shot.opening, TILE), to_picture(shot.goal_image, TILE)
+    """RGB pictures of the shot's frames from `first` on: (328, 1192, 3), or larger for frames that would lose detail.
+
+    `imagined` (T, 3, H, W) adds a tile.
+    """
+    side = max(TILE, 2 * math.ceil(shot.frames.shape[-1] / 2))  # video needs an even size
+    opening = to_picture(shot.opening, side)
+    goal = to_picture(shot.goal_image, side)
     if shot.waypoints is not None:
-        opening = with_waypoints(opening, shot.waypoints, 7, shot.crop)
+        opening = with_waypoints(opening, shot.waypoints, 7 * side // TILE, shot.crop)
     panels = []
     for number, pose in list(enumerate(shot.poses))[first:]:
         error = "" if shot.goal_pose is None else f", goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m"
         tiles = {
             "Start" if shot.waypoints is None else "Start and waypoints": opening,
-            **({} if imagined is None else {"Imagined": to_picture(imagined[number], TILE)}),
-            "View": to_picture(shot.frames[number], TILE),
+            **({} if imagined is None else {"Imagined": to_picture(imagined[number], side)}),
+            "View": to_picture(shot.frames[number], side),
             f"Goal {shot.goal_label}": goal,
-            f"Body{error}": _draw_bodies(shot, pose),
+            f"Body{error}": _draw_bodies(shot, pose, side),
         }
-        panel = Image.new("RGB", (len(tiles) * (TILE + _GAP) + _GAP, _CAPTION + TILE + _GAP), _PAPER)
+        panel = Image.new("RGB", (len(tiles) * (side + _GAP) + _GAP, _CAPTION + side + _GAP), _PAPER)
         for column, (caption, tile) in enumerate(tiles.items()):
-            panel.paste(tile, (left := _GAP + column * (TILE + _GAP), _CAPTION))
+            panel.paste(tile, (left := _GAP + column * (side + _GAP), _CAPTION))
             panel.paste(_lettering(caption), (left, 0))
         panels.append(np.array(panel))
     return panels
@@ -67,9 +76,9 @@ def _lettering(caption: str) -> Image.Image:
     return strip
 
 
-def _draw_bodies(shot: Shot, pose: Tensor) -> Image.Image:
+def _draw_bodies(shot: Shot, pose: Tensor, side: int) -> Image.Image:
     """From behind, above and to the right of where the body began, over a half-metre grid."""
-    size = TILE * _SMOOTHING
+    size = side * _SMOOTHING
     target = pose if shot.goal_pose is None else shot.goal_pose  # with no goal pose, the body hides its own copy
     start, goal, now = (joint_positions(p, shot.offsets) for p in (shot.start_pose, target, pose))
     floor = float(start[0, 2]) - 0.95

@@ -1,25 +1,24 @@
-"""A world model that generates frames with PEVA's network: as latents, pixels, or a reprojected frame's correction."""
+"""PEVA's network with its diffusion process. It generates latents, pixels, or a reprojected frame's correction."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from ...body.camera import Camera
-from ...body.poses import accumulate, integrate
+from ...body.poses import accumulate
 from ...body.skeleton import POSE_DIM
 from ...core.devices import Runtime
 from ...core.errors import check_count
-from ...core.images import MAX_IMAGE_SIZE, to_uint8
+from ...core.images import MAX_IMAGE_SIZE, to_float, to_uint8
 from ...core.noise import Noise, normal, on_device
 from ...core.protocols import Fidelity
 from ...core.records import Context
 from ...networks.checkpoints import Checkpointed
 from ...networks.diffusion import Denoiser, Diffusion, Prediction
-from ..reproject.model import Reproject, ReprojectConfig, Sources
+from ..reproject.depth import DepthConfig, DepthModel
 from .network import CDiT, NetworkConfig
 from .vae import CHANNELS, REDUCTION, Vae, draw_latents, load_vae
 
@@ -29,9 +28,11 @@ _CORRECTION_GAIN = 8.0  # brings a typical correction to about unit size
 
 @dataclass(frozen=True)
 class PevaConfig:
+    """The settings of a PEVA checkpoint."""
+
     network: NetworkConfig
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
-    guide: ReprojectConfig | None = None
+    guide: DepthConfig | None = None
     """With a guide, the reprojected frame joins the noisy one as extra channels, and their difference is diffused."""
     prediction: Prediction = "sample"
     max_skip: int = 8
@@ -48,7 +49,8 @@ class PevaConfig:
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
 
     def __post_init__(self) -> None:
-        network, made = self.network, CHANNELS if self.vae else 3
+        network = self.network
+        made = CHANNELS if self.vae else 3
         taken = made + GUIDE_CHANNELS * bool(self.guide)
         if network.in_channels != taken or network.out_channels not in (made, 2 * made):
             raise ValueError(f"the network needs {taken} input channels, and {made} outputs or twice as many")
@@ -67,6 +69,7 @@ class PevaConfig:
 
     @property
     def image_size(self) -> int:
+        """Pixels across a generated frame."""
         return self.network.input_size * (REDUCTION if self.vae else 1)
 
 
@@ -84,33 +87,42 @@ def make_denoiser(
 
     As in the reference planner, every context frame but the first is told the current action too.
     """
-    frames, times = context.shape[1], skips / 128
+    frames = context.shape[1]
+    times = skips / 128
     rows = len(actions) if frames > 1 else 1
-    told = actions[:rows, None].expand(-1, frames - 1, -1), times[:rows, None].expand(-1, frames - 1)
-    memory = network.remember(context, network.window_condition(actions.new_zeros(rows, frames), *told))
+    context_actions = actions[:rows, None].expand(-1, frames - 1, -1)
+    context_times = times[:rows, None].expand(-1, frames - 1)
+    condition = network.window_condition(actions.new_zeros(rows, frames), context_actions, context_times)
+    keys_values = network.remember(context, condition)
 
     def denoiser(noisy: Tensor, t: Tensor) -> Tensor:
         target = noisy if guide is None else torch.cat([noisy, guide], 1)
-        return network(target, network.condition(t, actions, times), memory)
+        return network(target, network.condition(t, actions, times), keys_values)
 
     return denoiser
 
 
 class Peva(Checkpointed):
+    """Without a guide it is a `Predictor`. With one, it is the weights of a `GuidedPeva`."""
+
     kind = "lwm-gym PEVA checkpoint"
     config_class = PevaConfig
     config: PevaConfig
 
     def __init__(self, config: PevaConfig) -> None:
         super().__init__(config)
-        self.network, self.channels = CDiT(config.network), CHANNELS if config.vae else 3
-        self.guide = Reproject(config.guide).requires_grad_(False) if config.guide else None
+        self.network = CDiT(config.network)
+        self.channels = CHANNELS if config.vae else 3
+        self.guide = DepthModel(config.guide).requires_grad_(False) if config.guide else None
         variance = config.network.out_channels > self.channels
         self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance)
-        self.image_size, self.camera, self.default_fidelity = config.image_size, config.camera, config.default_fidelity
+        self.image_size = config.image_size
+        self.camera = config.camera
+        self.default_fidelity = config.default_fidelity
         self.window = config.context_frames or config.network.context_size  # the frames that the network attends to
         self.context_frames = max(self.window, config.guide.context_frames if config.guide else 0)
         self.gain = _CORRECTION_GAIN if config.guide else 2.0
+        """Without a VAE, what is diffused is this times a frame's difference from the guide's view, or from grey."""
 
     @property
     def vae(self) -> Vae | None:
@@ -136,14 +148,11 @@ class Peva(Checkpointed):
         _ = self.vae  # a VAE that cannot be had is an error now, not at the first step
 
     def encode(self, images: Tensor) -> Tensor:
-        """uint8 (B, K, 3, H, H) -> (B, K, C, S, S): posteriors with a VAE, and otherwise pixels in [-1, 1]."""
+        """Images (B, K, 3, H, H) -> (B, K, C, S, S): posteriors with a VAE, and otherwise pixels in [-1, 1]."""
         if not (vae := self.vae):
-            return images / 127.5 - 1
+            return 2 * to_float(images) - 1
         with self.lower_precision():
             return torch.stack([vae.encode(frame) for frame in images.unbind(1)], 1)
-
-    def _encode_window(self, context: Context) -> Tensor:
-        return self.encode(context.last(self.window).images)
 
     def prepare(
         self,
@@ -165,44 +174,55 @@ class Peva(Checkpointed):
         past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, 0))
         return make(self.network, past, scaled, skips, 4 * view - 2)
 
-    def look(self, sources: Sources | None, context: Context, actions: Tensor) -> Tensor | None:
-        """The guide's view after combined `actions` (N, 48)."""
-        if self.guide is None or sources is None:
-            return None
-        return self.guide.view(sources, integrate(context.poses[:, -1], actions[:, None])[:, 0])
-
     def to_pixels(self, sample: Tensor, view: Tensor | None) -> Tensor:
-        """Without a VAE, what is diffused is `gain` times a frame's difference from the view, or from grey."""
+        """The frames (N, 3, H, H) in [0, 1] that a `sample` stands for, without a VAE."""
         return (0.5 if view is None else view[:, :3]) + sample / self.gain
 
+    def jump_length(self, fidelity: Fidelity) -> int:
+        """The most frames that are generated from one context."""
+        return 1 if fidelity in ("reference", "stepwise") else self.config.max_skip
+
+    def sample(
+        self, past: Tensor, view: Tensor | None, actions: Tensor, skips: Tensor, noise: Noise, fidelity: Fidelity
+    ) -> Tensor:
+        """(N × L, C, S, S): for each row of `noise`, L frames that lie `skips` (L,) frames after `past`.
+
+        `actions` (N, T, 48) lead there, and `view` (N × L, 4, H, H) is the guide's.
+        """
+        config = self.config
+        steps = {"reference": config.reference_steps, "fast": config.fast_steps}.get(fidelity, config.standard_steps)
+        side = config.network.input_size
+        start = normal(noise, len(skips), self.channels, side, side).flatten(0, 1).to(actions)
+        combined = accumulate(actions)[:, skips - 1].flatten(0, 1)
+        if len(past) > 1:
+            past = past.repeat_interleave(len(skips), 0)
+        with self.lower_precision():
+            ahead = skips.repeat(len(actions)).to(actions)
+            denoiser = self.prepare(past, view, combined, ahead, None if fidelity == "fast" else noise)
+            return self.diffusion.sample(denoiser, start, steps, noise if fidelity == "reference" else None)
+
     def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
-        """The reference takes 64 steps, and "stepwise" a few, a frame at a time. The others skip to each frame."""
-        noise, by_frame = on_device(noise, actions.device), fidelity in ("reference", "stepwise")
-        legs, past = actions.split(1 if by_frame else self.config.max_skip, 1), self._encode_window(context)
-        frames = [self._generate(context, past, legs[0], noise, fidelity)]
-        for done, leg in pairwise(legs):
-            context = context.advance(done, frames[-1])
-            if by_frame:  # only the newest frame's posterior is new
-                past = torch.cat([past[:, 1:].expand(len(leg), -1, -1, -1, -1), self.encode(frames[-1])], 1)
-            else:
-                past = self._encode_window(context)
-            frames.append(self._generate(context, past, leg, noise, fidelity))
+        """The reference takes 64 steps, and "stepwise" a few, a frame at a time. The others jump to each frame."""
+        noise = on_device(noise, actions.device)
+        jumps = actions.split(self.jump_length(fidelity), 1)
+        past = self.encode(context.last(self.window).images)
+        frames = []
+        for jump in jumps[:-1]:
+            # The next jump starts from a whole window, so no frame of that may be skipped.
+            frames.append(self._generate(past, jump, noise, fidelity, self.window if fidelity == "fast" else None))
+            past = torch.cat([past.expand(len(jump), -1, -1, -1, -1), self.encode(frames[-1][:, -self.window :])], 1)
+            past = past[:, -self.window :]
+        frames.append(self._generate(past, jumps[-1], noise, fidelity, 1 if fidelity == "fast" else None))
         return frames[-1] if fidelity == "fast" else torch.cat(frames, 1)
 
-    def _generate(self, context: Context, past: Tensor, leg: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
-        """uint8 (N, T, 3, H, H): each frame of `leg` (N, T, 48), or at "fast" fidelity the last, in one jump."""
-        config, exact, side = self.config, fidelity == "reference", self.config.network.input_size
-        steps = config.reference_steps if exact else config.fast_steps if fidelity == "fast" else config.standard_steps
-        sources, combined = self.guide.sources(context) if self.guide else None, accumulate(leg)
-        skips = torch.arange(leg.shape[1] if fidelity == "fast" else 1, leg.shape[1] + 1, device=leg.device)
-        made, alone = [], len(leg) == 1 and not config.vae  # one body's frames make a batch of their own
+    def _generate(self, past: Tensor, actions: Tensor, noise: Noise, fidelity: Fidelity, last: int | None) -> Tensor:
+        """uint8 (N, L, 3, H, H): the `last` frames along `actions` (N, T, 48), or for None all of them."""
+        skips = torch.arange(1, actions.shape[1] + 1, device=actions.device)[-(last or 0) :]
+        alone = len(actions) == 1 and not self.config.vae  # one body's frames make a batch of their own
+        made = []
         for group in skips.split(len(skips) if alone else 1):
-            actions, ahead = combined[:, group - 1].flatten(0, 1), group.repeat(len(leg)).float()
-            start = torch.cat([normal(noise, self.channels, side, side) for _ in range(len(group))]).to(leg)
-            view = self.look(sources, context, actions)
+            sample = self.sample(past, None, actions, group, noise, fidelity)
             with self.lower_precision():
-                denoiser = self.prepare(past, view, actions, ahead, None if fidelity == "fast" else noise)
-                sample = self.diffusion.sample(denoiser, start, steps, noise if exact else None)
-                frames = vae.decode(sample) if (vae := self.vae) else to_uint8(self.to_pixels(sample, view))
-            made.append(frames.unflatten(0, (len(leg), -1)))
+                frames = vae.decode(sample) if (vae := self.vae) else to_uint8(self.to_pixels(sample, None))
+            made.append(frames.unflatten(0, (len(actions), -1)))
         return torch.cat(made, 1)

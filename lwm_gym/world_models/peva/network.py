@@ -5,7 +5,7 @@ generating a frame needs only its own tokens, and keys and values that are compu
 """
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,8 @@ KeysValues = tuple[Tensor, Tensor]
 
 @dataclass(frozen=True)
 class NetworkConfig:
+    """The size and variant of a `CDiT`."""
+
     depth: int
     width: int
     heads: int
@@ -53,6 +55,7 @@ SIZES = {
 
 
 def modulate(tokens: Tensor, shift: Tensor, scale: Tensor) -> Tensor:
+    """Adaptive layer norm, of tokens (..., D)."""
     return torch.addcmul(shift, layer_norm(tokens, tokens.shape[-1:], eps=1e-6), 1 + scale)
 
 
@@ -66,9 +69,13 @@ class _ScalarEmbedder(nn.Module):
 
 
 class Attention(nn.Module):
+    """Multi-head attention in two halves, so that keys and values can be kept."""
+
     def __init__(self, width: int, heads: int) -> None:
         super().__init__()
-        self.width, self.heads, self.head_size = width, heads, width // heads
+        self.width = width
+        self.heads = heads
+        self.head_size = width // heads
         self.packed_proj = nn.Linear(width, 3 * width)
         self.out_proj = Dense(width, width)
 
@@ -79,7 +86,8 @@ class Attention(nn.Module):
         """
         rows = slice(first * self.width, (first + count) * self.width)
         packed = dense(tokens, self.packed_proj.weight[rows], self.packed_proj.bias[rows])
-        packed, spare = packed.unflatten(-1, (count, self.heads, -1)), -self.head_size % 8
+        packed = packed.unflatten(-1, (count, self.heads, -1))
+        spare = -self.head_size % 8
         return (pad(packed, (0, spare)) if spare else packed).permute(2, 0, 3, 1, 4).unbind()
 
     def mix(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -89,47 +97,77 @@ class Attention(nn.Module):
         return mixed[..., : self.head_size].transpose(1, 2).flatten(2)
 
 
+class Modulation(NamedTuple):
+    """What a condition does to a block: eleven (..., 1, D), in the order of the reference's weights."""
+
+    self_shift: Tensor
+    self_scale: Tensor
+    self_gate: Tensor
+    context_shift: Tensor
+    context_scale: Tensor
+    query_shift: Tensor
+    query_scale: Tensor
+    cross_gate: Tensor
+    mlp_shift: Tensor
+    mlp_scale: Tensor
+    mlp_gate: Tensor
+
+
 class Block(nn.Module):
+    """Attention within a frame, attention to the context frames, and an MLP."""
+
     def __init__(self, width: int, heads: int, features: int) -> None:
         super().__init__()
-        self.attn, self.cttn = Attention(width, heads), Attention(width, heads)
+        self.attn = Attention(width, heads)
+        self.cttn = Attention(width, heads)
         self.adaLN_modulation = nn.Sequential(nn.SiLU(), nn.Linear(features, 11 * width))
         self.mlp = nn.ModuleDict({"fc1": Dense(width, 4 * width), "fc2": Dense(4 * width, width)})
 
-    def modulation(self, condition: Tensor) -> tuple[Tensor, ...]:
-        """(..., features) -> eleven (..., 1, D)."""
-        return self.adaLN_modulation(condition).unsqueeze(-2).chunk(11, -1)
+    def modulation(self, condition: Tensor) -> Modulation:
+        """Of conditions (..., features)."""
+        return Modulation(*self.adaLN_modulation(condition).unsqueeze(-2).chunk(len(Modulation._fields), -1))
 
     def feed_forward(self, tokens: Tensor) -> Tensor:
+        """The MLP, on tokens (..., D)."""
         return self.mlp["fc2"](self.mlp["fc1"](tokens, gelu=True))
 
     def keys_values(self, context: Tensor, condition: Tensor) -> KeysValues:
         """Context tokens (B, K, N, D) and their conditions (B, K, features)."""
-        keys, values = self.cttn.project(modulate(context, *self.modulation(condition)[3:5]).flatten(1, 2), 1, 2)
+        modulation = self.modulation(condition)
+        context = modulate(context, modulation.context_shift, modulation.context_scale)
+        keys, values = self.cttn.project(context.flatten(1, 2), 1, 2)
         return keys.contiguous(), values.contiguous()
 
-    def forward(self, h: Tensor, condition: Tensor, past: KeysValues) -> Tensor:
+    def forward(self, tokens: Tensor, condition: Tensor, past: KeysValues) -> Tensor:
         """One frame's tokens (B, N, D) and condition (B, features)."""
-        m = self.modulation(condition)
-        h = torch.addcmul(h, m[2], self.attn.out_proj(self.attn.mix(*self.attn.project(modulate(h, *m[0:2]), 0, 3))))
-        (queries,) = self.cttn.project(modulate(h, *m[5:7]), 0, 1)
-        recalled = self.cttn.mix(queries, *past) if past[0].shape[2] else torch.zeros_like(h)
-        h = torch.addcmul(h, m[7], self.cttn.out_proj(recalled))
-        return torch.addcmul(h, m[10], self.feed_forward(modulate(h, *m[8:10])))
+        modulation = self.modulation(condition)
+        own = self.attn.project(modulate(tokens, modulation.self_shift, modulation.self_scale), 0, 3)
+        tokens = torch.addcmul(tokens, modulation.self_gate, self.attn.out_proj(self.attn.mix(*own)))
+        (queries,) = self.cttn.project(modulate(tokens, modulation.query_shift, modulation.query_scale), 0, 1)
+        recalled = self.cttn.mix(queries, *past) if past[0].shape[2] else torch.zeros_like(tokens)
+        tokens = torch.addcmul(tokens, modulation.cross_gate, self.cttn.out_proj(recalled))
+        hidden = self.feed_forward(modulate(tokens, modulation.mlp_shift, modulation.mlp_scale))
+        return torch.addcmul(tokens, modulation.mlp_gate, hidden)
 
 
 class CDiT(nn.Module):
+    """The denoising network."""
+
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()
-        self.config, width, patch = config, config.width, config.patch_size
+        self.config = config
+        width = config.width
+        patch = config.patch_size
         features = config.action_size + 2
         if config.conditioning == "mlp":
-            self.c_fc1, self.c_fc2 = Dense(features, 512), Dense(512, 512)
+            self.c_fc1 = Dense(features, 512)
+            self.c_fc2 = Dense(512, 512)
             self.c_fc_embed = nn.Linear(512, features := config.feature_width)
         elif config.conditioning == "embed":
             self.y_embedder = _ScalarEmbedder(each := config.feature_width // config.action_size)
             features = each * config.action_size
-            self.t_embedder, self.time_embedder = _ScalarEmbedder(features), _ScalarEmbedder(features)
+            self.t_embedder = _ScalarEmbedder(features)
+            self.time_embedder = _ScalarEmbedder(features)
         self.x_embedder = nn.ModuleDict({"proj": nn.Conv2d(config.in_channels, width, patch, patch)})
         tokens = (config.input_size // patch) ** 2
         self.pos_embed = nn.Parameter(0.02 * torch.randn(config.context_size + 1, tokens, width))
@@ -167,7 +205,8 @@ class CDiT(nn.Module):
     def unembed(self, h: Tensor, condition: Tensor) -> Tensor:
         """(B, N, D) -> (B, out_channels, S, S)."""
         shift, scale = self.final_layer.get_submodule("adaLN_modulation.1")(silu(condition))[:, None].chunk(2, -1)
-        patch, side = self.config.patch_size, self.config.input_size
+        patch = self.config.patch_size
+        side = self.config.input_size
         patches = self.final_layer["linear"](modulate(h, shift, scale)).view(
             len(h), side // patch, -1, patch, patch, self.config.out_channels
         )

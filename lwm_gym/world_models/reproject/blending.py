@@ -1,14 +1,14 @@
-"""Blends warped frames in one pass. Most pixels need one frame, and `grid_sample` would look up them all."""
+"""Blends warped frames. Most pixels need one or two, so on a CPU a kernel skips what `grid_sample` would look up."""
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import grid_sample, interpolate, pad
 
 from ...core.kernels import exact
 
 _MARGIN = 4  # pixels of repeated border, so that no lookup need be checked
-_ONE, _NEAR, _FAR = np.float32(1), np.float32(0.75), np.float32(0.25)
+_ONE = np.float32(1)
 _A = np.float32(-0.75)  # the cubic's sharpness, as in torch
 
 
@@ -20,31 +20,40 @@ def _cubic(t: np.float32) -> tuple[np.float32, ...]:
 
 
 @exact
-def _enlarged(field: np.ndarray, y: int, x: int) -> float:
-    """Of a padded `field` (h + 2, h + 2), at a pixel of an image that is twice its size."""
-    row, column = np.uint32((y >> 1) + 1), np.uint32((x >> 1) + 1)
-    next_row, next_column = np.uint32((y >> 1) + 2 * (y & 1)), np.uint32((x >> 1) + 2 * (x & 1))
-    own = _NEAR * field[row, column] + _FAR * field[row, next_column]
-    return _NEAR * own + _FAR * (_NEAR * field[next_row, column] + _FAR * field[next_row, next_column])
+def _add_frame(image: np.ndarray, fields: np.ndarray, cells: np.ndarray, parts: np.ndarray, out: np.ndarray) -> None:
+    """Add a padded `image` (., ., 3), moved and weighted by `fields` (3, g, g), to `out` (4, H, H).
 
-
-@exact
-def _add_frame(image: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
-    """A padded `image` (., ., 3), moved and weighted by padded `fields` (3, ., .), into `out` (4, H, H)."""
-    size, right, down, shares = out.shape[1], fields[0], fields[1], fields[2]
-    low, high = np.float32(_MARGIN - 2), np.float32(size + _MARGIN + 1)
+    Pixel i lies the share `parts[i]` of the way from the field's cell `cells[i]` to the next.
+    """
+    size = out.shape[1]
+    low = np.float32(_MARGIN - 2)
+    high = np.float32(size + _MARGIN + 1)
+    line = np.empty((3, fields.shape[2]), np.float32)  # the fields along one row of pixels
     for y in range(size):
+        for field in range(3):
+            above = fields[field, cells[y]]
+            below = fields[field, cells[y] + 1]
+            for cell in range(len(above)):
+                line[field, cell] = above[cell] + parts[y] * (below[cell] - above[cell])
         for x in range(size):
-            share = _enlarged(shares, y, x)
+            before = cells[x]
+            after = before + np.uint32(1)
+            share = line[2, before] + parts[x] * (line[2, after] - line[2, before])
             if share > 0:
-                u = min(max(np.float32(x + _MARGIN) + _enlarged(right, y, x), low), high)
-                v = min(max(np.float32(y + _MARGIN) + _enlarged(down, y, x), low), high)
-                left, top = int(u), int(v)
-                across, along = _cubic(u - np.float32(left)), _cubic(v - np.float32(top))
+                u = np.float32(x + _MARGIN) + line[0, before] + parts[x] * (line[0, after] - line[0, before])
+                v = np.float32(y + _MARGIN) + line[1, before] + parts[x] * (line[1, after] - line[1, before])
+                u = min(max(u, low), high)
+                v = min(max(v, low), high)
+                left = int(u)
+                top = int(v)
+                across = _cubic(u - np.float32(left))
+                along = _cubic(v - np.float32(top))
                 red = green = blue = np.float32(0)
                 for j in range(4):
+                    row = np.uint32(top + j - 1)
                     for i in range(4):
-                        weight, row, column = along[j] * across[i], np.uint32(top + j - 1), np.uint32(left + i - 1)
+                        column = np.uint32(left + i - 1)
+                        weight = along[j] * across[i]
                         red += weight * image[row, column, 0]
                         green += weight * image[row, column, 1]
                         blue += weight * image[row, column, 2]
@@ -55,24 +64,33 @@ def _add_frame(image: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
 
 
 @exact
-def _add_frames(images: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
+def _add_frames(images: np.ndarray, chosen: np.ndarray, fields: np.ndarray, out: np.ndarray) -> None:
+    side = fields.shape[-1]
+    places = np.clip((np.arange(out.shape[-1]) + 0.5) * side / out.shape[-1] - 0.5, 0, side - 1)
+    cells = np.minimum(places, side - 2).astype(np.uint32)
+    parts = (places - cells).astype(np.float32)
     for n in range(len(out)):
-        for k in range(images.shape[1]):
-            _add_frame(images[n % len(images), k], fields[n, k], out[n])
+        for k in range(chosen.shape[1]):
+            _add_frame(images[chosen[n, k]], fields[n, k], cells, parts, out[n])
 
 
-def blend(images: Tensor, flow: Tensor, shares: Tensor) -> Tensor:
+def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tensor:
     """-> (N, 4, H, H): the sum of `shares` times RGB, and the sum of `shares`.
 
-    Each pixel looks in `images` (N or 1, K, 3, H, H) bicubically, `flow` (N, K, 2, H/2, H/2) pixels right and down
-    from itself. The flow and `shares` (N, K, H/2, H/2) are enlarged bilinearly.
+    Each pixel looks bicubically in the `chosen` (N, K) of `images` (M, 3, H, H), `flow` (N, K, 2, g, g) pixels right
+    and down from itself. The flow and `shares` (N, K, g, g), which are 0 or more, are enlarged bilinearly.
     """
-
-    def padded(grids: Tensor, margin: int) -> Tensor:
-        return pad(grids.cpu().flatten(0, 1), (margin,) * 4, "replicate").unflatten(0, grids.shape[:2])
-
-    # The kernel does not check its indices, so it must never be given a NaN.
-    fields = padded(torch.cat([flow, shares[:, :, None]], 2).nan_to_num_(0, 0, 0), 1).contiguous()
-    out = torch.zeros(len(flow), 4, *images.shape[-2:])
-    _add_frames(padded(images, _MARGIN).movedim(2, -1).contiguous().numpy(), fields.numpy(), out.numpy())
-    return out.to(images.device)
+    fields = torch.cat([flow, shares[:, :, None]], 2)
+    size = images.shape[-1]
+    if fields.requires_grad or not fields.is_cpu or fields.dtype != torch.float32:
+        fields = interpolate(fields.flatten(0, 1), size, mode="bilinear")
+        ticks = torch.arange(size, device=flow.device) + 0.5
+        places = fields[:, :2].movedim(1, -1) + torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)
+        colours = grid_sample(images[chosen.flatten()].to(flow), 2 * places / size - 1, "bicubic", "border", False)
+        return torch.cat([colours * fields[:, 2:], fields[:, 2:]], 1).unflatten(0, chosen.shape).sum(1)
+    # The kernel does not check its indices, so it must never be given a NaN or an overflow.
+    fields = fields.nan_to_num_(0).clamp_(-1e6, 1e6).contiguous()
+    padded = pad(images, (_MARGIN,) * 4, "replicate").movedim(1, -1).contiguous()
+    out = fields.new_zeros(len(flow), 4, size, size)
+    _add_frames(padded.numpy(), chosen.contiguous().numpy(), fields.numpy(), out.numpy())
+    return out

@@ -1,5 +1,6 @@
-"""A small U-Net that predicts metric depth from one frame."""
+"""A small U-Net that predicts metric depth from one frame, and the checkpoint that holds it."""
 
+from dataclasses import dataclass
 from itertools import pairwise
 
 import torch
@@ -7,6 +8,27 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
 from ...body.camera import Camera, pixel_rays
+from ...core.errors import check_count
+from ...core.images import MAX_IMAGE_SIZE
+from ...networks.checkpoints import Checkpointed
+
+
+@dataclass(frozen=True)
+class DepthConfig:
+    """The settings of a `reproject` checkpoint."""
+
+    image_size: int = 64
+    """Pixels across the network's input. Pictures of any size can be moved by its depth."""
+    context_frames: int = 4
+    camera: Camera = Camera()  # noqa: RUF009 (frozen)
+    widths: tuple[int, ...] = (16, 48, 96, 128)
+
+    def __post_init__(self) -> None:
+        check_count("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
+        check_count("context_frames", self.context_frames, 1, 64)
+        check_count("the number of widths", len(self.widths), 1, 12)
+        if self.camera.crop != 1 or self.image_size % 2 or any(width % 8 or width < 8 for width in self.widths):
+            raise ValueError("reprojection needs whole views of an even size, and widths that are multiples of 8")
 
 
 def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -14,6 +36,8 @@ def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
 
 
 class DepthNet(nn.Module):
+    """A U-Net with `widths` channels at its levels."""
+
     def __init__(self, camera: Camera, widths: tuple[int, ...]) -> None:
         super().__init__()
         self.camera = camera
@@ -31,7 +55,8 @@ class DepthNet(nn.Module):
         # The pelvis is usually upright, so its z axis tells each pixel roughly how far below the horizon it looks.
         elevation = torch.einsum("hwc,nc->nhw", rays, self.camera.extrinsics(poses)[1][:, 2])
         x = torch.cat([images * 4 - 2, rays.permute(2, 0, 1).expand_as(images), 2 * elevation[:, None]], 1)
-        x, skips = self.stem(x.contiguous(memory_format=torch.channels_last)), []
+        x = self.stem(x.contiguous(memory_format=torch.channels_last))
+        skips = []
         for down in self.down:
             skips.append(x)
             x = down(x)
@@ -39,3 +64,15 @@ class DepthNet(nn.Module):
         for narrow, up, skip in zip(self.narrow, self.up, reversed(skips), strict=True):
             x = up(skip + interpolate(narrow(x), skip.shape[-2:]))
         return self.head(x).float() + 0.8
+
+
+class DepthModel(Checkpointed):
+    """The weights of a `Reproject` world model."""
+
+    kind = "lwm-gym reproject checkpoint"
+    config_class = DepthConfig
+    config: DepthConfig
+
+    def __init__(self, config: DepthConfig) -> None:
+        super().__init__(config)
+        self.depth = DepthNet(config.camera, config.widths)

@@ -1,0 +1,33 @@
+"""The default objective."""
+
+from torch import Tensor
+
+from ..body.camera import Lens
+from .alignment import SIZE, Pyramid, align, make_pyramid
+from .base import ImageObjective
+
+_TURN_WEIGHT = 0.025  # per radian
+_SMOOTHING = 1e-3  # under the root, which has no slope at 0
+
+
+class RotationCost(ImageObjective):
+    """The difference that is left once the head has turned to match the goal, plus a little for the turn.
+
+    Waypoints do not say where the head looks, yet gaze swamps any plain distance. What a turn cannot undo is parallax.
+    """
+
+    differentiable = True
+    image_size = 2 * SIZE
+
+    def __init__(self, lens: Lens) -> None:
+        self.lens = lens
+
+    def prepare(self, goals: Tensor) -> Pyramid:
+        return make_pyramid(goals)
+
+    def compare(self, images: Tensor, goal: Pyramid) -> Tensor:
+        seen, wanted, overlap, turn = align(self.lens, make_pyramid(images), goal)
+        # Roots forgive the pixels that a model guessed.
+        roots = ((seen - wanted).abs().mean(1, keepdim=True) + _SMOOTHING).sqrt()
+        typical = (roots * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1)
+        return typical.square() - _SMOOTHING + _TURN_WEIGHT * turn.norm(dim=1)
