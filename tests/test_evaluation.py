@@ -186,8 +186,9 @@ def test_the_page_needs_no_other_file_and_keeps_names_as_text(failed):
         page.goto((failed[0] / "out/report.html").as_uri())
         assert page.title() == "lwm-gym evaluation" and page.locator("b, script").count() == 0
         assert "note=<b>$x^$</b>" in page.inner_text("table") and "<script>" in page.inner_text("body")
-        page.wait_for_selector("video")
-        assert page.evaluate("[...document.images].every(image => image.naturalWidth > 100)")
+        assert "the procedural actor's default tasks, in simulated homes" in page.inner_text("body")
+        assert "leaves out 2 episodes that failed" in page.inner_text("#episodes")
+        assert "goal pose" in page.inner_text("#episodes .key")
         assert (
             page.evaluate(
                 "async () => { const v = document.querySelector('video'); await v.play(); return v.duration }"

@@ -20,4 +20,11 @@ def test_the_script_regenerates_every_experiment_at_a_tiny_size(tmp_path):
     assert sampled["Best of 64 samples, by ground truth (m)"][0] < sampled["Best iteration, by ground truth (m)"][0]
     assert len(list(tmp_path.glob("out/tables/*.csv"))) == len(tables)
     page = (tmp_path / "out/report.html").read_text()
-    assert (page.count("<video"), page.count("<img")) == (3, 10)
+    assert [page.count(part) for part in ("<video", "<img", "<svg", 'class="bars"', 'class="verdict"')] == [
+        2,
+        4,
+        4,
+        3,
+        3,
+    ]
+    assert "These homes are simulated" in page and "mean joint error" in page

@@ -1,6 +1,7 @@
 """`lwm eval` and `lwm report`: compare agents on the same tasks."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -10,21 +11,28 @@ from ..core.processes import find_place
 from ..evaluation.agents import AgentSpec
 from ..evaluation.episodes import Episode
 from ..evaluation.harness import Evaluation, Setup
-from ..evaluation.results import Results, load_episode
+from ..evaluation.results import Results, StoredAgent, load_episode
+from ..evaluation.statistics import Summary
 from ..report.comparison import write_report
+from ..report.wording import counted
 from .console import messages, progress_bar
 from .tables import print_summary
 
 _SETUP = Setup()
 
 
-def _conclude(stored: Results, runs: Sequence[Sequence[Episode]], film: Callable[[int], Path]) -> None:
-    print_summary(write_report(stored, runs, film))
+def _announce(stored: Results, summary: Summary) -> None:
+    print_summary(summary, stored.run)
     messages.print(f"Report: {stored.folder / 'report.html'}")
-    if failed := [episode for run in runs for episode in run if episode.failure]:
+
+
+def _raise_failures(episodes: Sequence[Episode], remedy: str) -> None:
+    """Ends the command with the first failure among these episodes, if there is one."""
+    if failed := [episode for episode in episodes if episode.failure]:
+        first = failed[0]
         raise ValueError(
-            f"{len(failed)} episodes failed, and are scored where the body stood; --retry-failed runs them again. "
-            f"The first was {failed[0].agent} on {failed[0].task}: {failed[0].failure}"
+            f"{counted(len(failed), 'episode')} failed, and each is scored where the body stood. The first was "
+            f"{first.agent} on {first.task}:\n{(first.traceback or str(first.failure)).rstrip()}\n{remedy}"
         )
 
 
@@ -51,7 +59,9 @@ def evaluate(
         retry_failed: Replace the stored episodes in which an agent failed.
         device: Where the models run.
     """
-    specs, place = [AgentSpec.parse(text, action_mode) for text in agent], find_place(device)
+    parsed = [AgentSpec.parse(text, action_mode) for text in agent]
+    specs = list({(spec.label, spec.action_mode): spec for spec in parsed}.values())  # one named twice is one row
+    place = find_place(device)
     evaluation = Evaluation(out, setup, specs, num_tasks, place, allow_training_data)
     with progress_bar(shown=place.rank == 0) as progress:
         bar = progress.add_task("Tasks", total=len(evaluation.own_tasks))
@@ -59,20 +69,57 @@ def evaluate(
     place.wait()
     if place.rank == 0:
         runs = evaluation.collect()
-        _conclude(evaluation.results, runs, lambda place: evaluation.film(0, evaluation.numbers[place]))
+        summary = write_report(evaluation.results, runs, lambda index: evaluation.film(0, evaluation.numbers[index]))
+        _announce(evaluation.results, summary)
+        _raise_failures(
+            [episode for run in runs for episode in run],
+            "Edit the agent's file and repeat this command. If the cause lay elsewhere, add --retry-failed.",
+        )
 
 
-def report(folder: Path, /) -> None:
+def _load(agent: StoredAgent, numbers: Sequence[int]) -> list[Episode]:
+    name = agent.name if agent.latest else f"{agent.name} (earlier version {agent.version})"
+    return [replace(episode, agent=name) for number in numbers if (episode := load_episode(agent.shelf, number))]
+
+
+def _remedy(stored: Results, agent: StoredAgent) -> str:
+    if stored.run.resumable:
+        again = "repeat the `lwm eval` command that named this agent, with --retry-failed"
+    else:
+        again = "use `lwm eval` with a new --out folder, because this one is from other library versions"
+    return f"To run it again, {again}. To drop it from the report, delete {agent.shelf}."
+
+
+def report(folder: Path, /, all_versions: bool = False) -> None:
     """Write the tables and the page again, for every agent in a results folder. It needs no models and no tasks.
 
     Args:
         folder: What `lwm eval` wrote, with this release or an earlier one.
+        all_versions: Also show the versions of an agent from before its file was edited.
     """
-    shelves = (stored := Results(folder)).shelves()
-    if not (numbers := sorted(set.intersection(*shelves.values())) if shelves else []):
+    stored = Results(folder)
+    everyone = stored.agents()
+    agents = [agent for agent in everyone if agent.latest or all_versions]
+    numbers = sorted(frozenset.intersection(*(agent.tasks for agent in agents))) if agents else []
+    if not numbers:
         raise ValueError(f"no task in {folder} has been finished by all its agents; run `lwm eval` to its end")
-    if (most := max(map(len, shelves.values()))) > len(numbers):
-        messages.print(f"Only {len(numbers)} of the {most} tasks have been finished by every agent; this is of those.")
-    order = sorted(shelves, key=lambda shelf: not any(shelf.glob("*.mp4")))  # first, an agent that was filmed
-    runs = [[episode for number in numbers if (episode := load_episode(shelf, number))] for shelf in order]
-    _conclude(stored, runs, lambda place: order[0] / f"{numbers[place]}.mp4")
+    notes = []
+    if left_out := len(everyone) - len(agents):
+        notes.append(
+            f"This leaves out {counted(left_out, 'earlier version')} of agents that were edited and run again; "
+            "`lwm report --all-versions` shows every version."
+        )
+    if (most := max(len(agent.tasks) for agent in agents)) > len(numbers):
+        notes.append(f"Every agent has finished only {len(numbers)} of the {most} tasks, so the ranking is on those.")
+    for note in notes:
+        messages.print(note)
+    runs = [_load(agent, numbers) for agent in agents]
+    baseline = agents[0]
+    filmed = sorted(baseline.tasks)  # `lwm eval` chose its videos from all of these, not from the shared ones
+    summary = write_report(
+        stored, runs, lambda index: baseline.shelf / f"{filmed[index]}.mp4", _load(baseline, filmed), notes
+    )
+    _announce(stored, summary)
+    for agent, run in zip(agents, runs, strict=True):
+        if agent.latest:  # nothing can run an earlier version again
+            _raise_failures(run, _remedy(stored, agent))

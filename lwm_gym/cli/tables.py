@@ -3,8 +3,10 @@
 import rich.table
 from rich import box
 
+from ..evaluation.results import Run
 from ..evaluation.statistics import Summary
-from ..report.tables import NOTE, Table, agents_table
+from ..report.tables import Table, agents_table
+from ..report.wording import BRACKETS, MJE, counted, task_set, verdict, with_distinct_names
 from .console import results
 
 
@@ -17,7 +19,11 @@ def print_table(table: Table, intervals: bool = True) -> None:
     results.print(shown, crop=False)
 
 
-def print_summary(summary: Summary) -> None:
-    table = agents_table(summary.rows)
+def print_summary(summary: Summary, run: Run) -> None:
+    """The ranking, how to read it, and the verdict."""
+    summary = with_distinct_names(summary)
+    table = agents_table(summary.rows).ranked()
     print_table(table.only([heading for heading in table.columns if not heading.startswith(("Leaf", "Intermediate"))]))
-    results.print(f"{summary.tasks} tasks from {summary.clips} clips. {NOTE}", soft_wrap=True)
+    size = f"{counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}."
+    results.print(f"{task_set(run)} {size}\n{MJE} {BRACKETS} The report explains the other columns.", soft_wrap=True)
+    results.print(verdict(summary), soft_wrap=True)

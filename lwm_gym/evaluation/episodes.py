@@ -1,6 +1,7 @@
 """One agent's attempt at one task, scored by what the env really executed."""
 
 import time
+import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -21,6 +22,8 @@ from ..envs.unwrapping import unwrap
 from ..policy.model import Policy
 
 POLICY_SAMPLES = 64
+_FAILURE_LENGTH = 1000
+_TRACEBACK_LENGTH = 20_000
 
 
 class Actor(Protocol):
@@ -56,6 +59,7 @@ class Episode:
     failure: str | None = None  # the agent's error, after which the body stood still
     iterations: tuple[Scored, ...] = ()  # of a search for the only goal
     actions: tuple[tuple[float, ...], ...] = ()  # to replay it with
+    traceback: str | None = None  # of the failure
 
 
 def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) -> tuple[Observation, int]:
@@ -70,6 +74,7 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     actions: list[tuple[float, ...]] = []
     iterations: tuple[Scored, ...] = ()
     seconds, failure = 0.0, None
+    trace = None
     while real.progress.frames_left:
         try:
             if not actions:
@@ -79,8 +84,10 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
             seconds += time.perf_counter() - clock
             if not actions:
                 iterations = _score(real, getattr(agent, "iterates", ()), agent_seed)
-        except Exception as error:  # an agent may raise anything, and that must cost only this task
-            failure = f"{type(error).__name__}: {error}"[:1000]
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:  # an agent may raise anything, or call sys.exit(); that must cost only this task
+            failure, trace = _describe_failure(error)
             break
         actions.append(tuple(action.tolist()))
         observation, *_, info = env.step(action)
@@ -93,8 +100,19 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     return Episode(
         name, real.action_mode, bool(getattr(agent, "oracle", False)), task.name, task.clip, tuple(first.tolist()),
         tuple(last.tolist()), None if calls is None else float(calls / goals), seconds / goals, failure,
-        iterations, tuple(actions),
+        iterations, tuple(actions), trace,
     )  # fmt: skip
+
+
+def _describe_failure(error: BaseException) -> tuple[str, str]:
+    """The error's message and its traceback, as text that can be stored."""
+    captured = traceback.TracebackException.from_exception(error)  # its str() works even if the error's does not
+    message = f"the agent called sys.exit({error.code!r})" if isinstance(error, SystemExit) else str(captured)
+    texts = (f"{type(error).__name__}: {message}", "".join(captured.format()))
+    failure, trace = (text.encode(errors="backslashreplace").decode() for text in texts)
+    if len(trace) > _TRACEBACK_LENGTH:
+        trace = f"{trace[: _TRACEBACK_LENGTH // 2]}\n[...]\n{trace[-_TRACEBACK_LENGTH // 2 :]}"
+    return failure[:_FAILURE_LENGTH], trace
 
 
 def _errors(info: dict[str, Any], prefix: str = "") -> list[float]:

@@ -1,5 +1,6 @@
 """Runs agents on the same tasks and seeds, storing each episode as it ends. Any number of processes can share a run."""
 
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -15,8 +16,8 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
 from ..tasks.sources import DatasetTasks
 from .agents import AgentSpec
-from .episodes import Episode, run_episode, start_episode
-from .results import Results, Run, load_episode, save_episode
+from .episodes import Actor, Episode, run_episode, start_episode
+from .results import Results, Run, load_episode, record_use, save_episode
 
 _USUAL_TASKS = 128
 
@@ -52,13 +53,27 @@ class Setup:
 def choose_tasks(env: LiftedEgoEnv, count: int | None, at_most: bool = False) -> list[int]:
     """Fewer tasks are always the start of more, so a run can be extended. `at_most` lets a dataset have fewer."""
     available = len(env.tasks) if isinstance(env.tasks, DatasetTasks) else None
-    count, at_most = (_USUAL_TASKS, True) if count is None else (count, at_most)
+    if count is None:
+        count = _USUAL_TASKS
+        at_most = True
     count = min(count, available) if available and at_most else count
     check_count("num_tasks", count, 1, available or 10**6)
     return list(range(count)) if available is None else np.random.default_rng(0).permutation(available)[:count].tolist()
 
 
+def _build(spec: AgentSpec, env: LiftedEgoEnv) -> Actor:
+    try:
+        return spec.build(env)
+    except SystemExit as error:  # as from a script's own argument parser; it would end the command without a word
+        raise ValueError(
+            f"{spec.label} called sys.exit({error.code!r}) while it was imported or built; remove the call, or put a "
+            f"script's own code under `if __name__ == '__main__':`\n{traceback.format_exc().rstrip()}"
+        ) from error
+
+
 class Evaluation:
+    """Agents, their tasks, and the results folder `out` that keeps their episodes."""
+
     def __init__(
         self,
         out: Path,
@@ -72,10 +87,12 @@ class Evaluation:
         check_count("seed", setup.seed, 0, 2**62)
         if not specs:
             raise ValueError("name at least one agent, as in --agent cem")
-        self.setup, self.specs, self.place = setup, specs, place
+        self.setup = setup
+        self.specs = specs
+        self.place = place
         self._envs = {mode: setup.make_env(mode, place) for mode in dict.fromkeys(spec.action_mode for spec in specs)}
         self.env = env = self._envs[specs[0].action_mode]
-        self._agents = [spec.build(self._envs[spec.action_mode]) for spec in specs]
+        self._agents = [_build(spec, self._envs[spec.action_mode]) for spec in specs]
         self.numbers = choose_tasks(env, num_tasks, at_most)
         if not allow_training_data:
             self._refuse_training_data()
@@ -99,10 +116,13 @@ class Evaluation:
 
     @property
     def own_tasks(self) -> list[int]:
+        """The numbers of the tasks that this process plays."""
         return self.numbers[self.place.rank :: self.place.processes]
 
     def run(self, done: Callable[[int], None], retry_failed: bool = False) -> None:
         """Play this process's share of the episodes that are not stored yet. `done` is told the tasks finished."""
+        if self.place.rank == 0:
+            record_use(self._shelves)
         for count, number in enumerate(self.own_tasks, 1):
             task = cache(lambda number=number: self.env.tasks.sample(np.random.default_rng(), number))
             for spec, agent, shelf in zip(self.specs, self._agents, self._shelves, strict=True):

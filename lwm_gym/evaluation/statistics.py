@@ -1,36 +1,49 @@
-"""Means with 95% intervals, bootstrapped by clip because tasks cut from one clip are not independent."""
+"""Means, 95% intervals and tests, all by clip because tasks cut from one clip are not independent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import bootstrap, permutation_test
 
 from .episodes import Episode
 
 _RESAMPLES = 10_000
+_BATCH = 100  # resamples in memory at once
 SUCCESS = 0.15
 """Metres of all-joint MJE, within which a task counts as done."""
+SIGNIFICANCE = 0.05
+FEWEST_CLIPS = 6
+"""With fewer, even a lead in every clip has a p-value above `SIGNIFICANCE`."""
+STANDING_STILL = "standing still"
 
 
 class Estimate(NamedTuple):
-    """The bounds are None where one clip is all there is."""
+    """A value and its 95% interval. The bounds are None where one clip is all there is."""
 
     value: float
     low: float | None
     high: float | None
 
 
+def _sum_by_clip(values: np.ndarray, clips: Sequence[str]) -> np.ndarray:
+    return np.bincount(np.unique(clips, return_inverse=True)[1], values)
+
+
+def _ratio(top: np.ndarray, bottom: np.ndarray, axis: int = -1) -> np.ndarray:
+    return top.sum(axis) / bottom.sum(axis)
+
+
 def ratio_by_clip(numerators: np.ndarray, denominators: np.ndarray, clips: Sequence[str]) -> Estimate:
     """sum(numerators) / sum(denominators), all (tasks,), with a percentile interval. Denominators of 1 give a mean."""
-    groups = np.unique(clips, return_inverse=True)[1]
-    top, bottom = np.bincount(groups, numerators), np.bincount(groups, denominators)
-    if len(top) == 1:
-        return Estimate(float(top[0] / bottom[0]), None, None)
+    sums = (_sum_by_clip(numerators, clips), _sum_by_clip(denominators, clips))
+    value = float(_ratio(*sums))
+    if len(sums[0]) == 1:
+        return Estimate(value, None, None)
     rng = np.random.default_rng(0)
-    draws = (rng.integers(len(top), size=(100, len(top))) for _ in range(_RESAMPLES // 100))
-    low, high = np.quantile([top[draw].sum(1) / bottom[draw].sum(1) for draw in draws], [0.025, 0.975]).tolist()
-    return Estimate(float(top.sum() / bottom.sum()), low, high)
+    result = bootstrap(sums, _ratio, paired=True, n_resamples=_RESAMPLES, batch=_BATCH, method="percentile", rng=rng)
+    return Estimate(value, *map(float, result.confidence_interval))
 
 
 def mean_by_clip(values: Sequence[float] | np.ndarray, episodes: Sequence[Episode]) -> Estimate:
@@ -38,8 +51,23 @@ def mean_by_clip(values: Sequence[float] | np.ndarray, episodes: Sequence[Episod
     return ratio_by_clip(np.array(values, float), np.ones(len(values)), [episode.clip for episode in episodes])
 
 
+def p_value_by_clip(differences: np.ndarray, clips: Sequence[str]) -> float:
+    """Two-sided, for paired `differences` (tasks,), by flipping the signs of whole clips.
+
+    Unlike asking whether the bootstrap interval excludes zero, it holds its level on few clips.
+    """
+    sums = _sum_by_clip(differences, clips)
+    if len(sums) == 1:
+        return 1.0
+    rng = np.random.default_rng(0)
+    test = permutation_test((sums,), np.sum, permutation_type="samples", n_resamples=_RESAMPLES, batch=_BATCH, rng=rng)
+    return float(test.pvalue)
+
+
 @dataclass(frozen=True)
 class Row:
+    """One agent's means over the tasks. Errors are in metres."""
+
     agent: str
     action_mode: str | None
     oracle: bool
@@ -57,10 +85,27 @@ class Row:
 
 
 @dataclass(frozen=True)
+class Lead:
+    """How far the lowest MJE is ahead of the next. `winner` and `runner_up` index the summary's rows."""
+
+    winner: int
+    runner_up: int
+    metres: Estimate  # paired
+    p_value: float
+
+
+@dataclass(frozen=True)
 class Summary:
+    """The figures of agents that played the same tasks."""
+
     tasks: int
     clips: int
     rows: list[Row]
+    leads: list[Lead] = field(default_factory=list)  # among all rows; then, if an oracle won, among the non-oracles
+
+
+def _final_mje(run: Sequence[Episode]) -> np.ndarray:
+    return np.array([episode.final[2] for episode in run])
 
 
 def _by_ground_truth(run: Sequence[Episode], figure: str) -> Estimate | None:
@@ -71,26 +116,48 @@ def _by_ground_truth(run: Sequence[Episode], figure: str) -> Estimate | None:
     return mean_by_clip([min(some, default=episode.final[2]) for some, episode in zip(values, run, strict=True)], run)
 
 
+def _row(run: Sequence[Episode], baseline: Sequence[Episode]) -> Row:
+    initial = np.array([episode.initial[2] for episode in run])
+    leaf, intermediate, final = np.array([episode.final for episode in run]).T
+    calls = [episode.model_calls for episode in run if episode.model_calls is not None]
+    return Row(
+        agent=run[0].agent,
+        action_mode=run[0].action_mode or None,
+        oracle=run[0].oracle,
+        leaf_mje=mean_by_clip(leaf, run),
+        intermediate_mje=mean_by_clip(intermediate, run),
+        mje=mean_by_clip(final, run),
+        share_of_start=ratio_by_clip(final, initial, [episode.clip for episode in run]),
+        gap_to_first=mean_by_clip(final - _final_mje(baseline), run),
+        model_calls=float(np.mean(calls)) if calls else None,
+        seconds=float(np.mean([episode.seconds for episode in run])),
+        success=mean_by_clip([episode.final[2] <= SUCCESS and not episode.failure for episode in run], run),
+        failures=sum(episode.failure is not None for episode in run),
+        best_iteration=_by_ground_truth(run, "mje"),
+        best_sample=_by_ground_truth(run, "best_sample"),
+    )
+
+
+def _leads(runs: Sequence[Sequence[Episode]]) -> list[Lead]:
+    order = sorted(range(len(runs)), key=lambda index: _final_mje(runs[index]).mean())
+    pairs = [order[:2]]
+    non_oracles = [index for index in order if not runs[index][0].oracle]
+    if runs[order[0]][0].oracle and len(non_oracles) > 1:
+        pairs.append(non_oracles[:2])
+    leads = []
+    for winner, runner_up in pairs:
+        differences = _final_mje(runs[runner_up]) - _final_mje(runs[winner])
+        p_value = p_value_by_clip(differences, [episode.clip for episode in runs[winner]])
+        leads.append(Lead(winner, runner_up, mean_by_clip(differences, runs[winner]), p_value))
+    return leads
+
+
 def summarise(runs: Sequence[Sequence[Episode]]) -> Summary:
     """A row for each agent's episodes, which must be of the same tasks, and one for standing still."""
     first = runs[0]
     if any([episode.task for episode in run] != [episode.task for episode in first] for run in runs):
         raise ValueError("agents can be compared only on the same tasks, in the same order")
-    clips = [episode.clip for episode in first]
-    reference = np.array([episode.final[2] for episode in first])
-
-    def row(run: Sequence[Episode]) -> Row:
-        initial, final = np.array([(episode.initial, episode.final) for episode in run]).transpose(1, 2, 0)
-        leaf, intermediate, mje, gap = (mean_by_clip(values, run) for values in (*final, final[2] - reference))
-        calls = [episode.model_calls for episode in run if episode.model_calls is not None]
-        return Row(
-            run[0].agent, run[0].action_mode or None, run[0].oracle, leaf, intermediate, mje,
-            ratio_by_clip(final[2], initial[2], clips), gap, float(np.mean(calls)) if calls else None,
-            float(np.mean([episode.seconds for episode in run])),
-            mean_by_clip([episode.final[2] <= SUCCESS and not episode.failure for episode in run], run),
-            sum(episode.failure is not None for episode in run), _by_ground_truth(run, "mje"),
-            _by_ground_truth(run, "best_sample"),
-        )  # fmt: skip
-
-    still = [Episode("standing still", "", False, e.task, e.clip, e.initial, e.initial, 0, 0) for e in first]
-    return Summary(len(first), len(set(clips)), [row(run) for run in (*runs, still)])
+    still = [Episode(STANDING_STILL, "", False, e.task, e.clip, e.initial, e.initial, 0, 0) for e in first]
+    runs = [*runs, still]
+    clips = {episode.clip for episode in first}
+    return Summary(len(first), len(clips), [_row(run, first) for run in runs], _leads(runs))

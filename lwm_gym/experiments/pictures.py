@@ -15,8 +15,8 @@ from ..core.records import Task
 from ..envs.actions import waypoint_action
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..evaluation.harness import choose_tasks
-from ..report.page import Media, Section
-from ..report.plots import png
+from ..report.page import Media, Section, png
+from ..report.videos import BODY_KEY
 from ..viz.overlay import ORANGE, TILE, WHITE, Tile, overlay, sheet, to_picture, with_waypoints
 from .study import Study
 
@@ -83,14 +83,16 @@ def pictures(study: Study) -> list[Section]:
     wishes = [_pairs(env, [(name, number, wish) for name, wish in _WISHES.items()]) for number in numbers[:2]]
     scenes = [_pairs(env, [(name, n, _WISHES[name]) for n in numbers]) for name in ("walk ahead", "right hand")]
     sheets = {
-        "Rollouts of CEM's plans. The planned pose is white, and the goal pose orange.": rollouts,
-        "Other waypoints from the same start.": [*chain(*wishes)],
-        "The same waypoints in different scenes.": [*chain(*scenes)],
-        "The search's candidates, tightening over its iterations. A waypoint outside the frame is masked.": searches,
+        "Lifted CEM's plans, a task to a row: the start with the planned pose and the goal pose, the world model's "
+        "views as the plan runs, and the goal image.": rollouts,
+        "Different waypoints from one start. Under each choice is the view that it leads to.": [*chain(*wishes)],
+        "The same waypoints in different scenes. Under each start is the view that they lead to.": [*chain(*scenes)],
+        "The waypoints that the search tries in each iteration, a task to a row. A dot in the grey border is outside "
+        "the view, which leaves that joint free.": searches,
     }
     text = (
-        "Dots are waypoints: red for the pelvis, green for the head, blue for the right hand and yellow for the left. "
-        "The tasks are the first whose goal pose is in view, whatever their results."
+        "What plans look like. Dots are waypoints, and a skeleton is the pose where a motion ends. The tasks are those "
+        "with most of the goal pose in view, whatever their results."
     )
     media = [Media(caption, "image/png", png(sheet(rows))) for caption, rows in sheets.items()]
-    return [Section("pictures", "Pictures", text, media=media)]
+    return [Section("pictures", "Pictures", text, media=media, key=BODY_KEY)]

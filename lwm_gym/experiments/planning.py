@@ -8,15 +8,17 @@ from pathlib import Path
 import numpy as np
 
 from ..body.camera import Camera
+from ..body.skeleton import FPS
 from ..envs.imagined import imagine
 from ..evaluation.agents import AgentSpec
 from ..evaluation.episodes import Episode
 from ..evaluation.statistics import Estimate, mean_by_clip, summarise
 from ..loading.registry import POLICIES
-from ..report.comparison import agents_section, videos_section
-from ..report.page import Media, Section
-from ..report.plots import lines
+from ..report.comparison import agents_section
+from ..report.page import Section
+from ..report.plots import Lines
 from ..report.tables import Cell, Table
+from ..report.videos import videos_section
 from .study import Arm, Study
 from .variants import trained
 
@@ -73,8 +75,12 @@ def main(study: Study) -> list[Section]:
         *[study.search("Ours, in the simulator", "refine", "joint", world_model="sim")] * _simulated(study),
     ]
     runs, filmed = study.play(arms), study.evaluation([ours])
-    text = "A small policy is one of the ablations' own, trained at their budget."
-    sections = [agents_section("main", "The main table", summarise(runs), text)]
+    text = (
+        "Planners, and baselines that do not search, on the same tasks. CEM (the cross-entropy method) and MPPI (model "
+        "predictive path integral control) are searches by sampling. RefineAgent searches waypoints and then corrects "
+        "the motion. A small policy was trained for this report, on the same short budget as the policy ablations."
+    )
+    sections = [agents_section("main", "Planners and baselines", summarise(runs), text)]
     if study.place.rank == 0:
         sections.append(videos_section(runs[arms.index(ours)], lambda place: filmed.film(0, filmed.numbers[place])))
     return sections
@@ -83,11 +89,15 @@ def main(study: Study) -> list[Section]:
 def _curves(
     name: str, title: str, text: str, x_label: str, x: Sequence[float], panels: dict[str, dict[str, list[Estimate]]]
 ) -> Section:
-    """A plot of all the panels, and the first as a table."""
+    """A plot of each panel, and the first as a table."""
     first = next(iter(panels.values()))
     rows: list[list[Cell]] = [[place, *cells] for place, *cells in zip(x, *first.values(), strict=True)]
     table = Table({x_label: ".3g", **dict.fromkeys(first, ".3f")}, rows)
-    return Section(name, title, text, table, [Media(f"{title}.", "image/png", lines(x_label, x, panels))])
+    plots = [
+        Lines(f"{y_label}; lower is better. Bands are 95% intervals.", series, x, x_label, y_label)
+        for y_label, series in panels.items()
+    ]
+    return Section(name, title, text, table, plots=plots)
 
 
 def iterations(study: Study) -> list[Section]:
@@ -110,8 +120,10 @@ def iterations(study: Study) -> list[Section]:
         }
 
     text = (
-        "The MJE in metres had the search stopped there, by samples an iteration. It is no running minimum. "
-        "Costs include any caution, so compare them within a method."
+        "Does a longer or wider search help? The table gives the MJE in metres had the search stopped after each "
+        "iteration. The number after a method is how many plans it tries per iteration. The search lowers a cost, "
+        "which measures how unlike the goal image a predicted view is. It never sees the MJE, so the MJE can rise. "
+        "A method may add its own penalties to the cost, so compare costs only within a method."
     )
     panels = {"MJE (m)": curves("mje"), "Lowest cost so far": curves("cost")}
     return [_curves("iterations", "MJE and cost against iterations", text, "Iteration", range(1, count + 1), panels)]
@@ -136,12 +148,17 @@ def horizons(study: Study) -> list[Section]:
     starts = np.array([episode.initial[2] for episode in next(iter(pooled.values()))])
     buckets = np.array_split(starts.argsort(), min(_BUCKETS, len(starts)))
     bucketed = {name: [[run[place] for place in bucket] for bucket in buckets] for name, run in pooled.items()}
-    text = f"MJE in metres, at {samples} samples. The lifted plan keeps its length; the joint plan spans the horizon."
+    text = (
+        f"Are later goals harder? The table gives the final MJE in metres, with {samples} plans tried per iteration. "
+        f"A second is {FPS} frames. A joint plan lasts until the goal's frame; a lifted plan always lasts "
+        f"{study.env.policy.frames} frames."
+    )
     return [
         _curves("horizons", "Goal horizons", text, "Frames to the goal", design.horizons, curves(runs)),
         _curves(
             "distances", "MJE against starting distance",
-            f"The {len(starts)} tasks of all the horizons, in {len(buckets)} buckets of equal count.",
+            f"Are farther goals harder? The {len(starts)} tasks of all the horizons are sorted by starting MJE into "
+            f"{len(buckets)} groups of about equal size. The table gives each group's final MJE in metres.",
             "Starting MJE (m)", [float(starts[bucket].mean()) for bucket in buckets], curves(bucketed),
         ),
     ]  # fmt: skip
@@ -159,7 +176,11 @@ def unseen(study: Study) -> list[Section]:
         arm = study.search(f"Lifted CEM, small policy that {seen} seen them", "cem", samples=samples)
         arms.append(_within(arm, policy=trained(study, "masked", more)))
     runs = study.play([_within(arm, tasks=design.unseen_tasks) for arm in arms])
-    return [agents_section("unseen", "Unseen locations", summarise(runs))]
+    text = (
+        "Does planning work in locations that the training data lack? The two small policies are trained alike, "
+        "except that one also had other recordings from these locations."
+    )
+    return [agents_section("unseen", "Unseen locations", summarise(runs), text)]
 
 
 def subsets(study: Study) -> list[Section]:
@@ -167,4 +188,5 @@ def subsets(study: Study) -> list[Section]:
     search = partial(study.search, name="cem", samples=max(2, study.design.samples // 4))
     arms = [search(names.replace("+", " and ").replace("_", " "), waypoints=names) for names in chosen]
     summary = summarise(study.play([search("all four"), *arms]))
-    return [agents_section("subsets", "Subsets of the waypoints", summary, "Lifted CEM, with the others masked.")]
+    text = "Which waypoints matter? Each row is lifted CEM that searches those it names, and leaves the others free."
+    return [agents_section("subsets", "Subsets of the waypoints", summary, text)]

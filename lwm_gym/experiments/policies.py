@@ -80,9 +80,11 @@ def policies(study: Study) -> list[Section]:
         [label, *trial.joints(errors[name][_TOLD])] for label, name in zip(labels, _DECOMPOSITION, strict=True)
     ]
     text = (
-        f"{design.windows} test windows from {len(set(trial.clips))} clips, one sample each. Every variant trained for "
-        f"{design.policy_steps} steps of {design.policy_batch_size} windows, with one seed. All but the first column "
-        "of figures are with the true goal."
+        "How close does a policy get to the goal pose with no search? A row that begins with + changes the row above "
+        "it. The unconditioned MJE is with the goal withheld; in the other columns the policy is given the true goal, "
+        f"as an image or as waypoints. Each policy makes one attempt at {design.windows} short stretches of motion "
+        f"from {len(set(trial.clips))} test clips. Each variant trained once, for {design.policy_steps} steps at a "
+        f"batch size of {design.policy_batch_size}. Lower is better."
     )
     return [
         Section(
@@ -91,11 +93,15 @@ def policies(study: Study) -> list[Section]:
         ),
         Section(
             "visibility", "Joints in and out of view",
-            f"The leaves' error, by whether their goal is in the starting view, as {trial.in_view.mean():.0%} are.",
+            "The error of the pelvis, head and hands, split by whether the joint's goal position can be seen from the "
+            f"start. {trial.in_view.mean():.0%} of them can. Lower is better.",
             Table({"Policy": "", "In view (m)": ".3f", "Out of view (m)": ".3f"}, seen),
         ),
         Section(
-            "decomposition", "Where a goal-image policy errs", "Its two halves, each trained alone, and the whole.",
+            "decomposition", "Where a goal-image policy errs",
+            "A policy that is shown a goal image must work out the goal pose, and then move to it. The first row is a "
+            "network trained only to move, the second one trained only to work out the pose, and the third a policy "
+            "that does both. Of the first two, the one with the larger error has the harder job.",
             Table({"Policy": "", **joints}, parts),
         ),
     ]  # fmt: skip

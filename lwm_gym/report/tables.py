@@ -4,14 +4,21 @@ import csv
 import io
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
-from ..evaluation.statistics import SUCCESS, Estimate, Row
+from scipy.stats import rankdata
+
+from ..evaluation.episodes import Episode
+from ..evaluation.statistics import Estimate, Row
 
 Cell = Estimate | str | int | float | None
+_RANK = "Rank"
 
 
 @dataclass(frozen=True)
 class Table:
+    """Rows of cells. The first cell of each names its row."""
+
     columns: dict[str, str]  # each heading, and the format of its numbers
     rows: list[list[Cell]]
 
@@ -23,7 +30,16 @@ class Table:
             {key: self.columns[key] for key in kept}, [[row[places[key]] for key in kept] for row in self.rows]
         )
 
+    def ranked(self) -> "Table":
+        """For readers: the best row first, and its rank beside its name. A table with no ranks stays as it is."""
+        if _RANK not in self.columns:
+            return self
+        name, *others = self.columns
+        table = self.only(list(dict.fromkeys([name, _RANK, *others])))
+        return Table(table.columns, sorted(table.rows, key=itemgetter(1)))
+
     def text(self, intervals: bool = True) -> list[list[str]]:
+        """Each cell, in its column's format."""
         return [
             [_format(*pair, intervals) for pair in zip(row, self.columns.values(), strict=True)] for row in self.rows
         ]
@@ -49,36 +65,43 @@ def _format(cell: Cell, style: str, intervals: bool) -> str:
     return f"{cell.value:{style}}{bounds}"
 
 
-BEST_ITERATION, BEST_SAMPLE = "Best iteration, by ground truth (m)", "Best of 64 samples, by ground truth (m)"
-NOTE = (
-    "MJE is that of the executed plan, over all joints. Brackets are 95% intervals, bootstrapped by clip. Success is "
-    f"an MJE within {SUCCESS} m. Calls and seconds are per goal. No planner can reach the columns by ground truth, "
-    "which are the paper's. An oracle plans with the hidden room."
-)
-
-
 def name_of(row: Row) -> str:
+    """The agent's name, marked if it is an oracle."""
     return row.agent + " (oracle)" * row.oracle
 
 
 def agents_table(rows: Sequence[Row]) -> Table:
-    """The first row is the one that the others are compared with."""
-    columns = {
-        "Agent": "",
-        "Mode": "",
-        "MJE (m)": ".3f",
-        "Share of start": ".2f",
-        f"Gap to {rows[0].agent} (m)": "+.3f",
+    """The rows in the order given. The first is the baseline, which the others are compared with."""
+    any_failed = any(row.failures for row in rows)
+    means = [round(row.mje.value, 6) for row in rows]  # so that float32's rounding breaks no tie
+    columns: dict[str, tuple[str, list[Cell]]] = {
+        "Agent": ("", [name_of(row) for row in rows]),
+        "Mode": ("", [row.action_mode for row in rows]),
+        "MJE (m)": (".3f", [row.mje for row in rows]),
+        "Share of start": (".2f", [row.share_of_start for row in rows]),
+        f"Gap to {rows[0].agent} (m)": ("+.3f", [None, *(row.gap_to_first for row in rows[1:])]),
+        "Success": (".0%", [row.success for row in rows]),
+        "Failed": ("d", [row.failures if any_failed else None for row in rows]),
+        "Calls": (".0f", [row.model_calls for row in rows]),
+        "Seconds": (".1f", [row.seconds for row in rows]),
+        "Best iteration, by ground truth (m)": (".3f", [row.best_iteration for row in rows]),
+        "Best of 64 samples, by ground truth (m)": (".3f", [row.best_sample for row in rows]),
+        "Leaf MJE (m)": (".3f", [row.leaf_mje for row in rows]),
+        "Intermediate MJE (m)": (".3f", [row.intermediate_mje for row in rows]),
+        _RANK: ("d", rankdata(means, "min").astype(int).tolist()),
     }
-    columns |= {"Success": ".0%", "Failed": "d", "Calls": ".0f", "Seconds": ".1f", BEST_ITERATION: ".3f"}
-    columns |= {BEST_SAMPLE: ".3f", "Leaf MJE (m)": ".3f", "Intermediate MJE (m)": ".3f"}
-    failed = any(row.failures for row in rows)
-    cells: list[list[Cell]] = [
-        [
-            name_of(row), row.action_mode, row.mje, row.share_of_start, None if row is rows[0] else row.gap_to_first,
-            row.success, row.failures if failed else None, row.model_calls, row.seconds, row.best_iteration,
-            row.best_sample, row.leaf_mje, row.intermediate_mje,
-        ]
-        for row in rows
-    ]  # fmt: skip
-    return Table(columns, cells).only(list(columns))
+    styles = {heading: style for heading, (style, _) in columns.items()}
+    by_row = zip(*(cells for _, cells in columns.values()), strict=True)
+    return Table(styles, [list(cells) for cells in by_row]).only(list(columns))
+
+
+def episodes_table(runs: Sequence[Sequence[Episode]]) -> Table:
+    """A row for every episode."""
+    errors = [f"{when} {joints}MJE (m)" for when in ("Initial", "Final") for joints in ("leaf ", "intermediate ", "")]
+    columns = ["Agent", "Mode", "Oracle", "Task", "Clip", *errors, "Calls", "Seconds", "Failure"]
+    rows: list[list[Cell]] = [
+        [e.agent, e.action_mode, e.oracle, e.task, e.clip, *e.initial, *e.final, e.model_calls, e.seconds, e.failure]
+        for run in runs
+        for e in run
+    ]
+    return Table(dict.fromkeys(columns, ""), rows)

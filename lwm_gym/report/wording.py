@@ -1,0 +1,90 @@
+"""What a report says in words: the task, the verdict, and the meaning of each term."""
+
+from collections import Counter
+from dataclasses import replace
+
+from ..evaluation.results import Run
+from ..evaluation.statistics import FEWEST_CLIPS, SIGNIFICANCE, SUCCESS, Lead, Summary
+from .tables import name_of
+
+_TIE = 1e-6  # metres; float32 rounding is below it
+
+MJE = (
+    "MJE is the mean joint error: the distance in metres from the goal pose, averaged over the body's 15 joints, "
+    "after the plan is executed. Lower is better."
+)
+BRACKETS = "Brackets are 95% intervals, from resampling whole clips."
+TERMS = {
+    "Clip": "One recorded motion. Tasks cut from the same clip are alike, so intervals and tests take it as one unit.",
+    "Mode": "What an action is: waypoints, which a policy turns into motion, or the joints' motion itself.",
+    "Waypoint": "A point in the image for the pelvis, the head or a hand to move to. A masked one is left free.",
+    "Oracle": "An agent that plans in the simulator, and so knows parts of the home that it has not seen.",
+    "Share of start": "Mean final MJE over mean starting MJE. Standing still scores 1, and lower is better.",
+    "Gap": "The agent's MJE less the named agent's, on the same tasks. Above zero is worse.",
+    "Success": f"The share of tasks that end with an MJE of {SUCCESS} m or less. Higher is better.",
+    "Calls, Seconds": "Calls of the world model and the agent's own time, per goal.",
+    "By ground truth": (
+        "The MJE had the best iteration, or the best policy sample too, been picked with the hidden goal pose, as the "
+        "paper picks them. No agent can pick that way."
+    ),
+    "Leaf, Intermediate": "MJE over the pelvis, head and hands, and over the other 11 joints.",
+    "Significant": f"A p-value below {SIGNIFICANCE} in a two-sided paired permutation test that flips whole clips.",
+}
+
+
+def counted(count: int, noun: str) -> str:
+    """As in "1 task" and "2 tasks"."""
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def task_set(run: Run) -> str:
+    """A sentence that names the run's tasks."""
+    unnamed = f"the one with digest {run.digests.get('tasks')}; the release that ran it stored no name"
+    return f"Task set: {run.task_set or unnamed}."
+
+
+def introduction(run: Run) -> list[str]:
+    """Paragraphs for a reader who does not know the project."""
+    return [
+        "In each task an agent has a first-person view and a goal image, and must move a human upper body to the pose "
+        f"from which the goal image was taken. {MJE}",
+        f"{task_set(run)} World model: {run.settings.get('world_model')}. Policy: {run.settings.get('policy')}.",
+    ]
+
+
+def with_distinct_names(summary: Summary) -> Summary:
+    """Adds its action mode to the name of an agent that ran in several."""
+    uses = Counter(row.agent for row in summary.rows)
+    rows = [replace(r, agent=f"{r.agent} ({r.action_mode})") if uses[r.agent] > 1 else r for r in summary.rows]
+    return replace(summary, rows=rows)
+
+
+def verdict(summary: Summary) -> str:
+    """Who won, by how much, and whether that lead is significant."""
+    overall, *non_oracles = (_describe_lead(summary, lead) for lead in summary.leads)
+    return " ".join([f"Best: {overall}", *(f"Best without an oracle: {text}" for text in non_oracles)])
+
+
+def _describe_lead(summary: Summary, lead: Lead) -> str:
+    winner = summary.rows[lead.winner]
+    runner_up = summary.rows[lead.runner_up]
+    metres, low, high = lead.metres
+    if metres < _TIE:
+        text = f"a tie between {name_of(winner)} and {name_of(runner_up)}, at an MJE of {winner.mje.value:.3f} m."
+    else:
+        interval = "" if low is None else f" [{low:.3f}, {high:.3f}]"
+        text = (
+            f"{name_of(winner)}, with an MJE of {winner.mje.value:.3f} m. Its lead of {metres:.3f} m{interval} over "
+            f"{name_of(runner_up)} {_significance(lead.p_value, summary.clips)}."
+        )
+    for row in (winner, runner_up):
+        if row.failures:
+            text += f" Note that {name_of(row)} failed in {row.failures} of {counted(summary.tasks, 'task')}."
+    return text
+
+
+def _significance(p_value: float, clips: int) -> str:
+    if clips < FEWEST_CLIPS:
+        return f"is not significant: the test needs tasks from at least {FEWEST_CLIPS} clips, and has {clips}"
+    figure = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+    return f"is {'significant' if p_value < SIGNIFICANCE else 'not significant'} ({figure})"
