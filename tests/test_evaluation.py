@@ -181,7 +181,8 @@ def test_the_page_needs_no_other_file_and_keeps_names_as_text(failed):
     if not (browser_path := shutil.which("chromium") or shutil.which("google-chrome")):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        page, fetched = playwright.chromium.launch(executable_path=browser_path).new_page(), []
+        page = playwright.chromium.launch(executable_path=browser_path).new_page()
+        fetched = []
         page.on("request", lambda request: fetched.append(request.url[:5]))
         page.goto((failed[0] / "out/report.html").as_uri())
         assert page.title() == "lwm-gym evaluation" and page.locator("b, script").count() == 0

@@ -157,15 +157,16 @@ ERRORS = np.linspace(0.1, 0.9, 8)
         # Their own intervals overlap widely; only the pairing shows the lead. 2 of the 256 sign flips are as extreme.
         (
             [run_of("a", ERRORS + 0.01), run_of("b", ERRORS)],
-            "Best: b, with an MJE of 0.500 m. Its lead of 0.010 m [0.010, 0.010] over a is significant (p = 0.008).",
+            '"b", with an MJE of 0.500 m. Its lead of 0.010 m [0.010, 0.010] over "a" is significant (p = 0.008).',
         ),
-        ([run_of("a", ERRORS), run_of("b", ERRORS[::-1] + 0.01)], "over b is not significant (p = 0.9"),
-        ([run_of("a", [0.1, 0.2])], "over standing still is not significant: the test needs tasks from at least 6"),
-        ([run_of("a", [0.1])], "lead of 0.900 m over standing still is not significant"),
-        ([run_of("a", ERRORS + 1)], "Best: standing still"),
-        ([run_of("a", ERRORS), run_of("b", ERRORS)], "Best: a tie between a and b"),
-        ([run_of("a", ERRORS / 2, oracle=True), run_of("b", ERRORS)], "Best without an oracle: b, with"),
-        ([run_of("a", ERRORS, failed=[7])], "a failed in 1 of 8 tasks"),
+        ([run_of("a", ERRORS), run_of("b", ERRORS[::-1] + 0.01)], 'over "b" is not significant (p = 0.9'),
+        ([run_of("a", [0.1, 0.2])], "not significant: the test needs tasks from at least 6"),
+        ([run_of("a", [0.5] * 4 + [1] * 2)], "not significant (p = 0.125); the interval excludes zero"),
+        ([run_of("a", [0.1])], 'lead of 0.900 m over "standing still" is not significant'),
+        ([run_of("a", ERRORS + 1)], 'Best: "standing still"'),
+        ([run_of("a", ERRORS), run_of("b", ERRORS)], 'Best: a tie between "a" and "b"'),
+        ([run_of("a", ERRORS / 2, oracle=True), run_of("b", ERRORS)], 'Best without an oracle: "b"'),
+        ([run_of("a", ERRORS, failed=[7])], '"a" failed in 1 of 8 tasks'),
     ],
 )
 def test_the_verdict(runs, expected):

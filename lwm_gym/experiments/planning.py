@@ -77,8 +77,9 @@ def main(study: Study) -> list[Section]:
     runs, filmed = study.play(arms), study.evaluation([ours])
     text = (
         "Planners, and baselines that do not search, on the same tasks. CEM (the cross-entropy method) and MPPI (model "
-        "predictive path integral control) are searches by sampling. RefineAgent searches waypoints and then corrects "
-        "the motion. A small policy was trained for this report, on the same short budget as the policy ablations."
+        "predictive path integral control) are searches by sampling. RefineAgent, marked Ours, is lwm-gym's and not "
+        "the paper's: it searches waypoints and then corrects the motion. A small policy was trained for this report, "
+        "on the same short budget as the policy ablations."
     )
     sections = [agents_section("main", "Planners and baselines", summarise(runs), text)]
     if study.place.rank == 0:

@@ -18,9 +18,8 @@ _TRACEBACKS_SHOWN = 50
 def agents_section(name: str, title: str, summary: Summary, text: str = "") -> Section:
     """The verdict, the ranking and its plot. `text` says what is compared."""
     summary = with_distinct_names(summary)
-    ranking = sorted(summary.rows, key=lambda row: row.mje.value)
     caption = "MJE in metres; shorter is better. Lines are 95% intervals."
-    plot = Bars(caption, {name_of(row): row.mje for row in ranking})
+    plot = Bars(caption, {name_of(row): row.mje for row in summary.rows})
     text = f"{text} Ranked by MJE on {counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}. {BRACKETS}"
     return Section(name, title, text.lstrip(), agents_table(summary.rows), plots=[plot], verdict=verdict(summary))
 

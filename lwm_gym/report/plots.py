@@ -41,7 +41,7 @@ class Look(NamedTuple):
 
 @dataclass(frozen=True)
 class Bars:
-    """A bar and its interval for each name. Values are not negative."""
+    """A bar and its interval for each name, shown shortest first. Values are not negative."""
 
     kind: ClassVar[str] = "bars"
     caption: str

@@ -50,7 +50,7 @@ def videos_section(run: Sequence[Episode], film: Film) -> Section:
     if not media:
         return Section("episodes", "Videos", f"There are none, because every episode of {agent}, failed.")
     failed = sum(bool(episode.failure) for episode in run)
-    left_out = f" The ranking leaves out {counted(failed, 'episode')} that failed." if failed else ""
+    left_out = f" That leaves out {counted(failed, 'episode')} that failed." if failed else ""
     text = f"Chosen by final MJE from {counted(len(run) - failed, 'episode')} of {agent}.{left_out}"
     if not any(item.data for item in media):
         return Section("episodes", "Videos", text, media=media)

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from ..evaluation.results import Run
-from ..evaluation.statistics import FEWEST_CLIPS, SIGNIFICANCE, SUCCESS, Lead, Summary
+from ..evaluation.statistics import FEWEST_CLIPS, SIGNIFICANCE, SUCCESS, Lead, Row, Summary
 from .tables import name_of
 
 _TIE = 1e-6  # metres; float32 rounding is below it
@@ -65,26 +65,34 @@ def verdict(summary: Summary) -> str:
     return " ".join([f"Best: {overall}", *(f"Best without an oracle: {text}" for text in non_oracles)])
 
 
+def _quoted(row: Row) -> str:
+    return f'"{name_of(row)}"'  # a name may hold commas, or the word "and"
+
+
 def _describe_lead(summary: Summary, lead: Lead) -> str:
     winner = summary.rows[lead.winner]
     runner_up = summary.rows[lead.runner_up]
     metres, low, high = lead.metres
     if metres < _TIE:
-        text = f"a tie between {name_of(winner)} and {name_of(runner_up)}, at an MJE of {winner.mje.value:.3f} m."
+        text = f"a tie between {_quoted(winner)} and {_quoted(runner_up)}, at an MJE of {winner.mje.value:.3f} m."
     else:
+        size = f"{metres:.3f} m" if metres >= 0.001 else "under 0.001 m"
         interval = "" if low is None else f" [{low:.3f}, {high:.3f}]"
         text = (
-            f"{name_of(winner)}, with an MJE of {winner.mje.value:.3f} m. Its lead of {metres:.3f} m{interval} over "
-            f"{name_of(runner_up)} {_significance(lead.p_value, summary.clips)}."
+            f"{_quoted(winner)}, with an MJE of {winner.mje.value:.3f} m. Its lead of {size}{interval} over "
+            f"{_quoted(runner_up)} {_significance(lead, summary.clips)}."
         )
     for row in (winner, runner_up):
         if row.failures:
-            text += f" Note that {name_of(row)} failed in {row.failures} of {counted(summary.tasks, 'task')}."
+            text += f" Note that {_quoted(row)} failed in {row.failures} of {counted(summary.tasks, 'task')}."
     return text
 
 
-def _significance(p_value: float, clips: int) -> str:
+def _significance(lead: Lead, clips: int) -> str:
     if clips < FEWEST_CLIPS:
         return f"is not significant: the test needs tasks from at least {FEWEST_CLIPS} clips, and has {clips}"
-    figure = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-    return f"is {'significant' if p_value < SIGNIFICANCE else 'not significant'} ({figure})"
+    figure = "p < 0.001" if lead.p_value < 0.001 else f"p = {lead.p_value:.3f}"
+    if lead.p_value < SIGNIFICANCE:
+        return f"is significant ({figure})"
+    caveat = "; the interval excludes zero, but intervals run narrow on few clips" if (lead.metres.low or 0) > 0 else ""
+    return f"is not significant ({figure}){caveat}"
