@@ -38,14 +38,19 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str] | None = None) -> None:
+    """Save a safetensors file, with the permissions of any other new file."""
     with replacing(path) as scratch:
+        scratch.touch()
+        mode = scratch.stat().st_mode  # safetensors puts a private file in its place, whatever the umask
         try:
             save_file({key: value.contiguous() for key, value in tensors.items()}, scratch, metadata)
         except SafetensorError as error:
             raise OSError(f"cannot write {path} ({error}); free some disk space, and run again") from error
+        scratch.chmod(mode)
 
 
 def write_text(path: Path, text: str) -> None:
+    """Save as UTF-8, with the line ends as they are."""
     with replacing(path) as scratch:
         scratch.write_text(text, "utf-8", newline="")
 
@@ -95,6 +100,7 @@ def from_json(cls: type[T], fields: object, problem: str) -> T:
 
 
 def read_json(path: Path, kind: str) -> Any:
+    """The file's contents. A ValueError says that it is no `kind`."""
     try:
         if path.stat().st_size > MAX_RECORD_BYTES:
             raise ValueError(f"it is over the limit of {MAX_RECORD_BYTES >> 20} MiB")
