@@ -47,6 +47,7 @@ class Job:
     """Where to train."""
 
     def windows(self, horizon: int, image_size: int | None = None, crop: float = 1) -> tuple[Windows, Windows | None]:
+        """The training windows of `horizon` frames, and the validation windows if there are any."""
         if not 0 <= self.idle_weight <= 1:
             raise ValueError(f"idle_weight must be from 0 to 1, got {self.idle_weight}")
         val = Windows([self.val], self.val_horizon(horizon), 0, image_size, crop) if self.val else None
@@ -68,6 +69,7 @@ class Job:
         return model
 
     def objective(self) -> Objective[Any]:
+        """What the job's model learns from."""
         raise NotImplementedError
 
 
@@ -200,7 +202,8 @@ def train(args: list[str]) -> None:
     parser.add_argument("--preset", choices=["mini", "paper"], default="mini")
     default = _PRESETS[name][parser.parse_known_args(args[1:])[0].preset]
     job = tyro.cli(type(default), default=default, args=args[1:], prog=parser.prog)
-    place, objective = find_place(job.device), job.objective()
+    place = find_place(job.device)
+    objective = job.objective()
     if job.init and (camera := objective.build().config.camera) != objective.train.camera:
         raise ValueError(
             f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind"
@@ -213,4 +216,4 @@ def train(args: list[str]) -> None:
             if figures:
                 results.print(f"step {step}", *(f"{k} {v:.4g}" for k, v in figures.items()), sep=", ", soft_wrap=True)
 
-        fit(objective, job.schedule, job.out.expanduser(), place, report)
+        fit(objective, job.schedule, job.out.expanduser(), place, report, {"idle_weight": job.idle_weight})

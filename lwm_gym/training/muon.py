@@ -28,6 +28,7 @@ class Muon(torch.optim.Optimizer):
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
+        """Move each weight that has a gradient along its orthogonalised Nesterov momentum."""
         (group,) = self.param_groups
         for weight in group["params"]:
             if weight.grad is not None:

@@ -23,12 +23,15 @@ class Share:
 
     @classmethod
     def whole(cls, seed: int, size: int) -> "Share":
+        """All the rows of a batch of `size`."""
         return cls(np.random.default_rng(seed), size, np.arange(size))
 
     def uniform(self, *shape: int) -> np.ndarray:
+        """(rows, *shape), from 0 to 1."""
         return self.rng.random((self.size, *shape))[self.rows]
 
     def normal(self, *shape: int) -> np.ndarray:
+        """(rows, *shape) float32, standard normal."""
         return self.rng.standard_normal((self.size, *shape), np.float32)[self.rows]
 
 
@@ -38,6 +41,8 @@ class Validation(NamedTuple):
 
 
 class Objective(Protocol[M]):
+    """A resumed run must repeat its `settings`, its data, and any checkpoints that it holds as attributes."""
+
     train: Windows
 
     def build(self) -> M:
@@ -60,4 +65,6 @@ class Objective(Protocol[M]):
         """The mean over the rows of what `draw` gave, now on the model's device."""
         ...
 
-    def validate(self, model: M) -> Validation | None: ...
+    def validate(self, model: M) -> Validation | None:
+        """Figures and samples on held-out data, if it has any."""
+        ...

@@ -44,7 +44,9 @@ class Schedule:
             raise ValueError("learning_rate and clip must be above 0, weight_decay 0 or more, and beta2 under 1")
 
     def rate(self, step: int) -> float:
-        done, warm_up = step / self.steps, min(self.warm_up, self.steps / 10)
+        """The learning rate at `step`, which counts from 0."""
+        done = step / self.steps
+        warm_up = min(self.warm_up, self.steps / 10)
         cosine = (1 + math.cos(math.pi * max(0, step - warm_up) / self.steps)) / 2  # as the paper's, it ends above 0
         fall = {"linear": (1 - done) / 0.6, "cosine": cosine, "none": 1}[self.decay]
         return self.learning_rate * min((step + 1) / warm_up, 1, fall)
