@@ -1,13 +1,11 @@
 """Turns the names, paths, hub ids and objects that users pass into frozen models."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 import torch
 
 from ..body.camera import Camera
@@ -15,6 +13,7 @@ from ..core.devices import Runtime
 from ..core.errors import unknown
 from ..core.protocols import Cost, Lifting, WorldModel
 from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint
+from ..networks.hub import download_checkpoint, is_hub_id
 from ..objectives.costs import RotationCost, pixel_cost
 from ..objectives.dino import DinoCost
 from ..objectives.dreamsim import DreamSimCost
@@ -47,8 +46,8 @@ class Kind:
         if (path := Path(name).expanduser()).exists():
             return path.parent if path.name in FILES else path
         local = isinstance(name, Path) or path.suffix in _OFFICIAL_SUFFIXES or Path(*path.parts[:1]).exists()
-        if not local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(name)):
-            return _download(str(name))
+        if not local and is_hub_id(str(name)):
+            return download_checkpoint(str(name))
         if local or len(path.parts) > 1 or path.suffix:
             raise FileNotFoundError(f"there is no checkpoint at {path}. {refusal}")
         raise refusal
@@ -68,16 +67,6 @@ class Kind:
 
 WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, Reproject), load_official_peva)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
-
-
-def _download(hub_id: str) -> Path:
-    try:
-        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=list(FILES)))
-    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
-        raise FileNotFoundError(
-            f"there is no checkpoint at the path {hub_id}, and the Hugging Face hub gave none ({error}). Check the "
-            "name. If the model is private or gated, ask for access and run `hf auth login`"
-        ) from error
 
 
 @lru_cache(maxsize=8)

@@ -6,12 +6,21 @@ import timm
 import torch
 from torch import Tensor, nn
 
+from .hub import split_revision
+
 
 def load_pretrained(name: str, **options: Any) -> nn.Module:
-    """The frozen model. First use downloads its weights."""
+    """The frozen model. `name` is timm's, and may end in `@revision`. First use downloads its weights."""
+    model, at, revision = name.partition("@")
     try:
+        published = timm.models.get_pretrained_cfg(model)
+        if published and published.hf_hub_id:
+            repository, commit = split_revision(published.hf_hub_id + at + revision)
+            options["pretrained_cfg_overlay"] = {"hf_hub_id": f"{repository}@{commit or 'main'}"}
+        elif revision:
+            raise ValueError(f"timm does not take {model} from the hub, so it has no revisions; leave out @{revision}")
         with torch.random.fork_rng(devices=[]):
-            return timm.create_model(name, pretrained=True, **options).eval().requires_grad_(False)
+            return timm.create_model(model, pretrained=True, **options).eval().requires_grad_(False)
     except (OSError, RuntimeError) as error:
         raise OSError(
             f"cannot fetch timm/{name} ({error}). Go online once. If the model is gated, accept its licence on "

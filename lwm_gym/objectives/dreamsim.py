@@ -1,7 +1,9 @@
 """The paper's cost, through the `dreamsim` package."""
 
+import shutil
 from pathlib import Path
 
+import filelock
 import torch
 from torch import Tensor, nn
 
@@ -22,9 +24,14 @@ class DreamSimCost(nn.Module):
         cache = Path(torch.hub.get_dir(), "dreamsim")  # its own default is the working folder
         cache.mkdir(parents=True, exist_ok=True)
         hub = torch.hub.get_dir()
+        archive = cache / "pretrained.zip"
         try:
-            with torch.random.fork_rng(devices=[]):
+            # The package unpacks in place, and takes any file that exists to be whole.
+            with filelock.FileLock(cache / "unpacking.lock"), torch.random.fork_rng(devices=[]):
+                if archive.exists():  # the last process was stopped, perhaps while it unpacked
+                    shutil.unpack_archive(archive, cache)
                 self.model = dreamsim(pretrained=True, device=str(device), cache_dir=str(cache))[0]
+                archive.unlink(missing_ok=True)
         except OSError as error:
             raise OSError(
                 f"cannot fetch DreamSim into {cache} ({error}); go online once, or use another cost"

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from ...core.images import to_uint8
 from ...core.noise import Noise, normal
+from ...networks.hub import is_hub_id, split_revision
 
 OFFICIAL_VAE = "stabilityai/sd-vae-ft-ema"
 REDUCTION, CHANNELS = 8, 4
@@ -20,10 +21,11 @@ class Vae:
         from diffusers import AutoencoderKL  # here, because it takes seconds and pixel models do without
 
         source = str(Path(name).expanduser()) if name.startswith("~") else name
+        source, revision = split_revision(name) if is_hub_id(name) and not Path(name).is_dir() else (source, None)
         try:
             with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):  # of its own hub calls
                 self.network, report = AutoencoderKL.from_pretrained(
-                    source, use_safetensors=True, output_loading_info=True
+                    source, revision=revision, use_safetensors=True, output_loading_info=True
                 )
         except (OSError, ValueError) as error:
             raise OSError(
