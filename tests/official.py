@@ -43,7 +43,9 @@ def save_policy(folder, policy, mean, variance, **settings):
     folder.mkdir(exist_ok=True)
     torch.save(state | {"module.vision_encoder.sa_layer.norm1.bias": torch.zeros(3)}, path := folder / "ema_9.pth")
     (folder / "config.yaml").write_text(
-        yaml.safe_dump({"goal_type": "draw", "context_size": policy.context_frames - 1, **settings})
+        yaml.safe_dump(
+            {"goal_type": "draw", "pool_curr_obs": True, "context_size": policy.context_frames - 1, **settings}
+        )
     )
     pelvis, *rest = (
         {"mean": m, "var": v} for m, v in zip(mean.view(16, 3).tolist(), variance.view(16, 3).tolist(), strict=True)

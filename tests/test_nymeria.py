@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from functools import partial
 
 import numpy as np
@@ -21,6 +22,7 @@ from lwm_gym.body.skeleton import DEFAULT_OFFSETS, HEAD
 from lwm_gym.body.waypoints import project_waypoints, visible
 from lwm_gym.cli.parallel import run_jobs
 from lwm_gym.datasets.dataset import Dataset
+from lwm_gym.datasets.sources import UNLISTED_NYMERIA
 from lwm_gym.datasets.splits import assign
 from lwm_gym.importers.nymeria import raw
 from lwm_gym.importers.nymeria.sensor import SENSOR_FROM_UPRIGHT, upright_coordinates, upright_lens
@@ -237,7 +239,8 @@ def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
         tmp_path / "tuned",
     )
     assert make(action_mode="joint", world_model=tmp_path / "tuned").unwrapped.dynamics.world_model.trained_on == {
-        "long"
+        "long",
+        UNLISTED_NYMERIA,
     }
     lwm("train policy --model.camera.crop 0.75 --model.image-size 32", *shared, tmp_path / "policy")
     models = (
@@ -247,6 +250,11 @@ def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
         tmp_path / "policy",
         "--agent cem,samples=2,iterations=1 --num-tasks 1",
     )
+    with pytest.raises(SystemExit):
+        lwm("eval --tasks", tmp_path / "test", *models, "--out", tmp_path / "results")
+    assert "traj_names.txt" in capsys.readouterr().err
+    peva.with_name("seen.txt").write_text("\n".join(Dataset(tmp_path / "train").recordings))
+    peva.with_name("peva.yaml").write_text(f"lwm_gym: {{heads: 2, steps: 2, vae: {vae}, trained_on: seen.txt}}")
     lwm("eval --tasks", tmp_path / "test", *models, "--out", tmp_path / "results")
     with pytest.raises(SystemExit):
         lwm("eval --tasks", tmp_path / "train", *models, "--out", tmp_path / "leaky")
@@ -256,6 +264,15 @@ def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
     with pytest.raises(SystemExit):
         lwm("train depth", *shared, tmp_path / "depth")
     assert "has no depth" in capsys.readouterr().err
+
+
+def test_a_missing_aria_extra_says_where_it_can_be_installed(tmp_path, monkeypatch, capsys):
+    (tmp_path / "sequence/recording_head").mkdir(parents=True)
+    monkeypatch.setattr(raw, "BodySuit", lambda path: None)
+    monkeypatch.setitem(sys.modules, "projectaria_tools.core", None)
+    with pytest.raises(SystemExit, match="1"):
+        lwm("data import", tmp_path / "sequence", "--workers 0 --out", tmp_path / "data")
+    assert "only on Python 3.11 or 3.12" in " ".join(capsys.readouterr().err.split())
 
 
 def test_a_split_is_whole_and_repeats():

@@ -157,6 +157,8 @@ def split(
     test: tuple[str, ...] = (),
     val_share: float = 0.1,
     test_share: float = 0.1,
+    train_list: Path | None = None,
+    test_list: Path | None = None,
 ) -> None:
     """Divide a dataset into the folders train, val and test.
 
@@ -167,8 +169,11 @@ def split(
         test: The sequences, subjects or locations to test on. For locations, by default Loc_06, Loc_19 and Loc_34.
         val_share: The share of them for val.
         test_share: The share for test, unless they are named.
+        train_list: A file that names all the sequences to train on, one a line, as the authors' traj_names.txt does.
+            Val and test divide the others.
+        test_list: Such a file of the sequences to test on.
     """
-    for part in split_dataset(Dataset(data), out.expanduser(), by, test, val_share, test_share):
+    for part in split_dataset(Dataset(data), out.expanduser(), by, test, val_share, test_share, train_list, test_list):
         _summarise(part)
 
 

@@ -16,6 +16,7 @@ from ..body.skeleton import JOINTS, POSE_DIM
 from ..core.errors import check_count
 from ..core.images import MAX_IMAGE_SIZE
 from ..core.storage import as_json, from_json, read_record, write_record, write_tensors
+from .sources import source_of_clip
 
 _KIND = "lwm-gym dataset"
 UNKNOWN = "unknown"
@@ -54,12 +55,14 @@ class Recording:
 
     @classmethod
     def open(cls, path: Path, header: Header) -> "Recording":
+        """Reads only the file's index, and checks its shapes against the dataset's `header`."""
         try:
             with safe_open(path, "np") as file:
                 labels = from_json(Labels, json.loads((file.metadata() or {})["labels"]), "its labels are wrong")
                 parts = {key: file.get_slice(key) for key in file.keys()}  # noqa: SIM118 (not a dict)
                 found = {key: (part.get_dtype(), *part.get_shape()) for key, part in parts.items()}
-            length, size = found["poses"][1], header.image_size
+            length = found["poses"][1]
+            size = header.image_size
             check_count("its length", length, 1, MAX_FRAMES)
             wanted = {"images": ("U8", length, 3, size, size), "poses": ("F32", length, POSE_DIM)}
             wanted |= {
@@ -74,7 +77,8 @@ class Recording:
 
     @property
     def source(self) -> str:
-        return self.labels.source or self.labels.clip
+        """What names its motion, in every dataset that holds it."""
+        return self.labels.source or source_of_clip(self.labels.clip)
 
     def body(self) -> tuple[Tensor, Tensor]:
         """All the poses (T, 48), and the bone offsets (15, 3)."""
@@ -134,10 +138,12 @@ class Dataset:
 
     @cached_property
     def recordings(self) -> dict[str, Recording]:
+        """By name, in order."""
         paths = sorted((self.folder / "recordings").glob("[!.]*.safetensors"))
         return {path.stem: Recording.open(path, self.header) for path in paths}
 
     def path_of(self, name: str) -> Path:
+        """Where the recording of this name is, or would be."""
         return self.folder / "recordings" / f"{name}.safetensors"
 
     def add(

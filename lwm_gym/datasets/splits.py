@@ -8,6 +8,7 @@ from typing import Literal
 
 from ..core.errors import unknown
 from .dataset import UNKNOWN, Dataset, Recording
+from .sources import read_sequence_list
 
 Grouping = Literal["recording", "subject", "location"]
 SPLITS = ("train", "val", "test")
@@ -21,28 +22,73 @@ def _group(recording: Recording, by: Grouping) -> str:
     return group
 
 
-def assign(groups: Collection[str], test: Collection[str], val_share: float, test_share: float) -> dict[str, str]:
-    """Each group's split. The `test` groups are the whole test split, if there are any; the rest go by a hash."""
+def _shuffled(groups: Collection[str]) -> list[str]:
+    return sorted(groups, key=lambda name: hashlib.sha256(name.encode()).digest())
+
+
+def assign(
+    groups: Collection[str], test: Collection[str], val_share: float, test_share: float, train: Collection[str] = ()
+) -> dict[str, str]:
+    """Each group's split. The `test` groups, if there are any, are that whole split, and so are the `train` groups.
+
+    The rest go by a hash. With `train`, val and test divide them in proportion to their shares.
+    """
     for name in set(test) - set(groups):
         raise unknown("test group", name, sorted(groups)[:200])
-    others = sorted(set(groups) - set(test), key=lambda name: hashlib.sha256(name.encode()).digest())
+    if both := sorted(set(train) & set(test)):
+        raise ValueError(f"{both[0]} is named for both training and testing; pass two lists of the same split")
     if not (val_share >= 0 and test_share >= 0 and val_share + test_share < 1):
         raise ValueError("val_share and test_share must be 0 or more, and add up to less than 1")
-    val, more = (max(share > 0, round(share * len(groups))) for share in (val_share, 0 if test else test_share))
-    if val + more >= len(others):
-        raise ValueError(f"{len(groups)} groups leave none to train on; split by something finer, or set a share to 0")
-    sides = ["val"] * val + ["train"] * (len(others) - val - more) + ["test"] * more
-    return dict(zip(others, sides, strict=True)) | dict.fromkeys(test, "test")
+    others = _shuffled(set(groups) - set(test) - set(train))
+    if train and test:
+        sides = ["val"] * len(others)
+    elif train:
+        if not others:
+            raise ValueError("every sequence is on the training list, which leaves none to test on; import others")
+        val = int(len(others) * val_share / (val_share + test_share)) if val_share else 0
+        sides = ["val"] * val + ["test"] * (len(others) - val)
+    else:
+        val, more = (max(share > 0, round(share * len(groups))) for share in (val_share, 0 if test else test_share))
+        if val + more >= len(others):
+            raise ValueError(
+                f"{len(groups)} groups leave none to train on; split by something finer, or set a share to 0"
+            )
+        sides = ["val"] * val + ["train"] * (len(others) - val - more) + ["test"] * more
+    return dict(zip(others, sides, strict=True)) | dict.fromkeys(train, "train") | dict.fromkeys(test, "test")
+
+
+def _listed(path: Path | None, groups: Collection[str]) -> frozenset[str]:
+    """The `groups` that the list at `path` names. A dataset may be only a part of what it covers."""
+    if path is None:
+        return frozenset()
+    if not (found := read_sequence_list(path).intersection(groups)):
+        raise ValueError(
+            f"{path} names none of the dataset's sequences; check the list, and that their folders had Nymeria's names"
+        )
+    return found
 
 
 def split_dataset(
-    dataset: Dataset, out: Path, by: Grouping, test: Collection[str], val_share: float, test_share: float
+    dataset: Dataset,
+    out: Path,
+    by: Grouping,
+    test: Collection[str],
+    val_share: float,
+    test_share: float,
+    train_list: Path | None = None,
+    test_list: Path | None = None,
 ) -> list[Dataset]:
-    """Make `out`/train, val and test. They hold hard links, so they take no more space."""
+    """Make `out`/train, val and test. They hold hard links, so they take no more space.
+
+    The lists are text files that name sequences.
+    """
+    if (train_list or test_list) and by != "recording":
+        raise ValueError(f"a list names sequences, so it cannot keep each {by} on one side; leave out --by")
     groups = {name: _group(recording, by) for name, recording in dataset.recordings.items()}
+    names = set(groups.values())
     if by == "location" and not test:
-        test = set(HELD_OUT_LOCATIONS) & set(groups.values())
-    sides = assign(set(groups.values()), test, val_share, test_share)
+        test = names.intersection(HELD_OUT_LOCATIONS)
+    sides = assign(names, {*test, *_listed(test_list, names)}, val_share, test_share, _listed(train_list, names))
     parts = {side: Dataset.create(out / side, replace(dataset.header, tasks=None)) for side in SPLITS}
     for side, part in parts.items():
         if strays := [name for name in part.recordings if sides.get(groups.get(name, "")) != side]:

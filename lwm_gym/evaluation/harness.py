@@ -16,6 +16,7 @@ from ..envs.recording import RecordEpisodes
 from ..tasks.sources import DatasetTasks
 from .agents import AgentSpec
 from .episodes import Episode, run_episode, start_episode
+from .leakage import refuse_training_data
 from .results import Results, Run, load_episode, save_episode
 
 _USUAL_TASKS = 128
@@ -86,16 +87,9 @@ class Evaluation:
         self._shelves = [self.results.shelf(f"{s.label}@{s.action_mode} {s.fingerprint()}") for s in specs]
 
     def _refuse_training_data(self) -> None:
-        if not isinstance(tasks := self.env.tasks, DatasetTasks):
-            return
-        parts = [(self.setup.world_model, self.env.dynamics.world_model), (self.setup.policy, self.env.policy)]
-        sources = {tasks.source(number) for number in self.numbers}
-        for name, part in [*parts, *zip((spec.label for spec in self.specs), self._agents, strict=True)]:
-            if shared := sources & set(getattr(part, "trained_on", ())):
-                raise ValueError(
-                    f"{name} was trained on {len(shared)} of the {len(sources)} recordings in these tasks, so its "
-                    "figures would flatter it; use held-out tasks (see `lwm data split`), or pass --allow-training-data"
-                )
+        models = [(self.setup.world_model, self.env.dynamics.world_model), (self.setup.policy, self.env.policy)]
+        agents = zip((spec.label for spec in self.specs), self._agents, strict=True)
+        refuse_training_data(self.env.tasks, self.numbers, [*models, *agents])
 
     @property
     def own_tasks(self) -> list[int]:

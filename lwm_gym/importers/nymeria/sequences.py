@@ -1,6 +1,5 @@
 """Finds Nymeria's sequences, says who and where each is, and adds them to a dataset."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +12,16 @@ from ...body.skeleton import DEFAULT_OFFSETS, FPS
 from ...core.errors import check_count
 from ...core.storage import read_json
 from ...datasets.dataset import MAX_FRAMES, UNKNOWN, Dataset, Labels, file_name
+from ...datasets.sources import NYMERIA_NAME
 from .processed import INFO, read_processed
 from .raw import BODY, read_raw
 from .take import Take
 
 METADATA = "dataset_metadata.json"
+_ARIA_SYSTEMS = (
+    "That extra installs only on Python 3.11 or 3.12, on Linux or Apple silicon. Elsewhere, such as on Windows, import "
+    "raw sequences on such a machine and copy the dataset folder"
+)
 
 
 def is_sequence(folder: Path) -> bool:
@@ -35,12 +39,13 @@ def read_attributes(path: Path) -> dict[str, Any]:
 
 def describe(folder: Path, attributes: object) -> Labels:
     """From the sequence's name, its own metadata, and its `attributes` in Nymeria's table."""
-    name, own = folder.resolve().name, folder / "metadata.json"
+    name = folder.resolve().name
+    own = folder / "metadata.json"
     known: dict[str, Any] = {}
     for part in (read_attributes(own) if own.is_file() else None, attributes):
         known |= part if isinstance(part, dict) else {}
-    person = re.fullmatch(r"\d{8}_s\d+_(.+)_act\d+_\w+", name)
-    subject = person[1] if person else known.get("fake_name") or UNKNOWN
+    person = NYMERIA_NAME.fullmatch(name)
+    subject = person["subject"] if person else known.get("fake_name") or UNKNOWN
     return Labels(name, str(subject), str(known.get("location") or UNKNOWN), source=name)
 
 
@@ -57,6 +62,8 @@ def import_sequence(dataset: Dataset, folder: Path, attributes: object) -> str:
         # The first take goes in last, so that its file shows that the whole sequence is in.
         for number, take in reversed(list(enumerate(takes))):
             _add(dataset, f"{name}-part{number + 1}" if number else name, labels, take)
+    except ModuleNotFoundError as error:
+        raise ModuleNotFoundError(f"{error}. {_ARIA_SYSTEMS}", name=error.name) from error
     except (ValueError, RuntimeError, FileNotFoundError) as error:
         raise ValueError(f"cannot import {folder}: {error}") from error
     seconds = sum(len(take.poses) for take in takes) / FPS

@@ -7,7 +7,10 @@ from typing import Any
 import yaml
 from torch import Tensor
 
+from ...datasets.sources import UNLISTED_NYMERIA, read_sequence_list
+
 _MAX_YAML_BYTES = 2**18
+_TRAINING_LIST = "traj_names.txt"
 
 
 class State(dict[str, Tensor]):
@@ -17,9 +20,11 @@ class State(dict[str, Tensor]):
         if not isinstance(tensors, dict) or not all(isinstance(value, Tensor) for value in tensors.values()):
             raise ValueError(f"{path} is not {kind}: it holds no state dict where one has it; check the path")
         super().__init__((re.sub(r"^(_orig_mod\.|module\.)+", "", str(key)), value) for key, value in tensors.items())
-        self.path, self.kind = path, kind
+        self.path = path
+        self.kind = kind
 
     def shape(self, key: str, axes: int) -> tuple[int, ...]:
+        """Of the tensor at `key`, which must have this many `axes`."""
         if key not in self or self[key].ndim != axes or not self[key].numel():
             raise ValueError(f"{self.path} is not {self.kind}: it has no {key} with {axes} axes; check the path")
         return tuple(self[key].shape)
@@ -49,6 +54,12 @@ def read_yaml_beside(path: Path) -> tuple[Path, dict[str, Any]] | None:
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise ValueError(f"cannot read {found[0]} ({error}); mend it, or move it away from the checkpoint") from error
     return found[0], settings
+
+
+def read_training_list(checkpoint: Path, name: str | None) -> frozenset[str]:
+    """The sequences that it trained on, which the file does not hold: from the list at `name`, or the one beside it."""
+    path = checkpoint.parent / Path(name or _TRAINING_LIST).expanduser()
+    return read_sequence_list(path) if name or path.exists() else frozenset({UNLISTED_NYMERIA})
 
 
 def check_agreement(checkpoint: Path, source: Path, settings: dict[str, Any], actual: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from ...networks.checkpoints import assemble
 from ...world_models.peva.model import Peva, PevaConfig
 from ...world_models.peva.network import SIZES, NetworkConfig
 from ...world_models.peva.vae import OFFICIAL_VAE, REDUCTION
-from .files import State, check_agreement, read_yaml_beside
+from .files import State, check_agreement, read_training_list, read_yaml_beside
 
 _PLANNER_CONTEXT = 7
 
@@ -26,8 +26,10 @@ class Inference:
     translation_scale: tuple[float, float, float] = (0.5, 1.0, 1.0)
     crop: float = 0.75
     vae: str = OFFICIAL_VAE
+    trained_on: str | None = None
 
     def configure(self, network: NetworkConfig) -> PevaConfig:
+        """The config of a model with this network and these settings."""
         frames = min(_PLANNER_CONTEXT, network.context_size) if self.context_frames is None else self.context_frames
         return PevaConfig(
             network, replace(ARIA, crop=self.crop), prediction="epsilon", max_skip=64, fast_steps=self.fast_steps,
@@ -45,8 +47,10 @@ def load_official_peva(path: Path) -> Peva:
     if (path.parent / inference.vae).is_dir():
         inference = replace(inference, vae=str((path.parent / inference.vae).resolve()))
 
-    (frames, tokens, width), depth = state.shape("pos_embed", 3), state.count("blocks.")
-    features, side = state.shape("final_layer.adaLN_modulation.1.weight", 2)[1], 2 * math.isqrt(tokens)
+    frames, tokens, width = state.shape("pos_embed", 3)
+    depth = state.count("blocks.")
+    features = state.shape("final_layer.adaLN_modulation.1.weight", 2)[1]
+    side = 2 * math.isqrt(tokens)
     variant: dict = {"conditioning": "concat", "action_size": features - 2}
     if "c_fc1.weight" in state:
         variant = {
@@ -75,4 +79,6 @@ def load_official_peva(path: Path) -> Peva:
         return Peva(inference.configure(NetworkConfig(depth, width, heads, side, 2, frames - 1, **variant)))
 
     weights = {f"network.{key}": value for key, value in state.items()}
-    return assemble(build, weights, path, f"pass a whole upper-body checkpoint, and check {source.name}")
+    model = assemble(build, weights, path, f"pass a whole upper-body checkpoint, and check {source.name}")
+    model.trained_on = read_training_list(path, inference.trained_on)
+    return model

@@ -12,7 +12,8 @@ from ...core.storage import from_json, read_json, read_torch_file
 from ...networks.checkpoints import assemble
 from ...policy.config import PAPER_POLICY
 from ...policy.model import PRIOR_EXAMPLES, Policy
-from .files import State, check_agreement, read_yaml_beside
+from .files import State, check_agreement, read_training_list, read_yaml_beside
+from .policy_settings import refuse_unsupported
 
 _TOKENS = 201  # of DINOv3-S+ at 224 px
 _GOALS = {"draw": {"goal": "waypoints"}, None: {"goal": "image", "waypoint_input": "coordinates"}}
@@ -26,6 +27,7 @@ class Inference:
     crop: float = 0.75
     clip_sample: bool = True
     statistics: str | None = None
+    trained_on: str | None = None
 
 
 def _read_statistics(checkpoint: Path, name: str | None) -> tuple[Tensor, Tensor]:
@@ -58,12 +60,13 @@ def _mentions_pelvis(path: Path) -> bool:
 
 
 def load_official_policy(path: Path) -> Policy:
+    """The frozen policy. Each setting of its run that changes the computation is honoured or refused."""
     state = State(path, "a policy checkpoint", read_torch_file(path))
     rows, width = state.shape("vision_encoder.positional_encoding", 2)
     if (beside := read_yaml_beside(path)) is None:
         raise FileNotFoundError(
             f"{path} has no config.yaml beside it, and only that tells a waypoint policy from a goal-image one; "
-            "copy the run's, or write one with 'goal_type: draw'"
+            "copy the run's, or write one with 'goal_type: draw' and 'pool_curr_obs: true'"
         )
     source, settings = beside
     inference = from_json(Inference, settings.get("lwm_gym") or {}, f"{source} has a fault under lwm_gym")
@@ -71,11 +74,14 @@ def load_official_policy(path: Path) -> Policy:
         raise ValueError(
             f"{source} has another goal_type than 'draw' or none, whose keys are not known; use such a run"
         )
-    frames, poses = rows // _TOKENS - 1, "vision_encoder.proprioception_encoder.weight" in state
+    frames = rows // _TOKENS - 1
+    poses = "vision_encoder.proprioception_encoder.weight" in state
     check_agreement(path, source, settings, {"context_size": frames - 1, "proprioception": poses})
+    refuse_unsupported(source, settings)
     levels = range(state.count("noise_pred_net.down_modules."))
     sizes = {
         "context_frames": frames,
+        "horizon": settings.get("len_traj_pred", PAPER_POLICY.horizon),
         "width": width,
         "layers": state.count("vision_encoder.sa_encoder.layers."),
         "heads": inference.heads or settings.get("mha_num_attention_heads", PAPER_POLICY.heads),
@@ -95,4 +101,6 @@ def load_official_policy(path: Path) -> Policy:
     weights = {key: value for key, value in state.items() if not key.startswith("vision_encoder.sa_layer.")}  # unused
     weights["action_mean"], weights["action_std"] = _read_statistics(path, inference.statistics)
     weights["waypoint_examples"] = torch.zeros(PRIOR_EXAMPLES, 8 if goal else 0)
-    return assemble(build, weights, path, f"pass a policy on DINOv3-S+, and check {source.name}")
+    policy = assemble(build, weights, path, f"pass a policy on DINOv3-S+, and check {source.name}")
+    policy.trained_on = read_training_list(path, inference.trained_on)
+    return policy
