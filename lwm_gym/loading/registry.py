@@ -1,17 +1,16 @@
 """Turns the names, paths and hub ids that users pass into frozen weights."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import huggingface_hub
 
 from ..core.devices import Runtime
 from ..core.errors import unknown
 from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint
+from ..networks.hub import download_checkpoint, is_hub_id
 from ..policy.model import Policy
 from ..world_models.peva.model import Peva
 from ..world_models.reproject.depth import DepthModel
@@ -39,8 +38,8 @@ class Kind:
         if (path := Path(name).expanduser()).exists():
             return path.parent if path.name in FILES else path
         local = isinstance(name, Path) or path.suffix in _OFFICIAL_SUFFIXES or Path(*path.parts[:1]).exists()
-        if not local and re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(name)):
-            return _download(str(name))
+        if not local and is_hub_id(str(name)):
+            return download_checkpoint(str(name))
         if local or len(path.parts) > 1 or path.suffix:
             raise FileNotFoundError(f"there is no checkpoint at {path}. {refusal}")
         raise refusal
@@ -60,16 +59,6 @@ class Kind:
 
 WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, DepthModel), load_official_peva)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
-
-
-def _download(hub_id: str) -> Path:
-    try:
-        return Path(huggingface_hub.snapshot_download(hub_id, allow_patterns=list(FILES)))
-    except (OSError, ValueError, huggingface_hub.errors.HfHubHTTPError) as error:
-        raise FileNotFoundError(
-            f"there is no checkpoint at the path {hub_id}, and the Hugging Face hub gave none ({error}). Check the "
-            "name. If the model is private or gated, ask for access and run `hf auth login`"
-        ) from error
 
 
 @lru_cache(maxsize=8)
