@@ -8,12 +8,12 @@ from lwm_gym.loading.registry import BUNDLED
 from lwm_gym.networks.checkpoints import Checkpointed, load_checkpoint
 from lwm_gym.policy.model import Policy
 from lwm_gym.world_models.peva.model import Peva
-from lwm_gym.world_models.reproject.model import Reproject
+from lwm_gym.world_models.reproject.depth import DepthModel
 
 NAMES: dict[type[Checkpointed], str] = {
     Peva: "peva-mini",
     Policy: "policy-mini",
-    Reproject: "reproject",
+    DepthModel: "reproject",
 }
 
 

@@ -16,15 +16,15 @@ def copy(tmp_path):
 
 def test_a_saved_model_steps_as_the_original(tmp_path):
     env = make()
-    env.unwrapped.dynamics.world_model.save(tmp_path / "model")
-    env.unwrapped.policy.save(tmp_path / "policy")
+    env.unwrapped.dynamics.world_model.weights.save(tmp_path / "model")
+    env.unwrapped.policy.weights.save(tmp_path / "policy")
     twin = make(world_model=tmp_path / "model", policy=str(tmp_path / "policy"))
     assert same(env.reset(seed=0), twin.reset(seed=0))
     assert same(env.step([0.1] * 8), twin.step([0.1] * 8))
 
 
 def test_bundled_weights_are_frozen_and_small():
-    assert not any(p.requires_grad for p in make().unwrapped.dynamics.world_model.parameters())
+    assert not any(p.requires_grad for p in make().unwrapped.dynamics.world_model.weights.parameters())
     assert sum(path.stat().st_size for path in BUNDLED.glob("*/*")) < 25e6
 
 

@@ -17,7 +17,7 @@ from lwm_gym import joint_action, waypoint_action
 from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import PELVIS
-from lwm_gym.objectives.costs import pixel_cost
+from lwm_gym.objectives.functions import PixelCost
 from lwm_gym.sim.events import in_bedroom, reaching_hands
 from lwm_gym.sim.homes import make_home
 from lwm_gym.world_models.simulator import Simulator
@@ -91,12 +91,16 @@ def test_rewards_are_right_across_a_change_of_goal(mode, reward):
     def distance(observation, pose, goal):
         if reward == "pose":
             return mje(pose, task.goal_poses[goal])[2].item()
-        return pixel_cost(torch.from_numpy(observation["image"]).permute(2, 0, 1)[None], task.goal_images[goal]).item()
+        return PixelCost()(torch.from_numpy(observation["image"]).permute(2, 0, 1)[None], task.goal_images[goal]).item()
 
     pose = task.poses[-1]
     for number, ((_, before, _, _), (_, after, earned, info)) in enumerate(pairwise(steps)):
         goal, previous, pose = number // per_goal, pose, integrate(pose, torch.from_numpy(info["joint_actions"]))[-1]
-        assert earned == pytest.approx(distance(before, previous, goal) - distance(after, pose, goal), abs=1e-5)
+        baseline = distance(before, previous, goal)
+        if goal and number % per_goal == 0:  # it counts from the last goal, wherever the body ended
+            reached = {"image": task.goal_images[goal - 1].permute(1, 2, 0).numpy()}
+            baseline = distance(reached, task.goal_poses[goal - 1], goal)
+        assert earned == pytest.approx(baseline - distance(after, pose, goal), abs=1e-5)
         assert info["goal"] == goal
         assert info["mje"] == pytest.approx(mje(pose, task.goal_poses[goal])[2].item(), abs=1e-5)
         if number % per_goal == 0:

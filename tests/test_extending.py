@@ -9,11 +9,11 @@ from PIL import Image
 
 from lwm_agents import Agent, CEMAgent, RandomAgent
 from lwm_gym import Scorer, check_agent, check_world_model
+from lwm_gym.body.camera import Camera
 from lwm_gym.core.devices import Runtime
 from lwm_gym.core.errors import needs_extra
-from lwm_gym.loading.registry import load_world_model
+from lwm_gym.loading.parts import load_world_model
 from lwm_gym.tasks.pictures import read_picture
-from lwm_gym.world_models.simulator import Simulator
 
 
 def agent_that(act):
@@ -52,9 +52,12 @@ MODEL_FAULTS = {
 
 @pytest.mark.parametrize("message", MODEL_FAULTS)
 def test_check_world_model_finds(message):
-    class Faulty(Simulator):
+    class Faulty:
+        image_size, context_frames, camera = 64, 1, Camera()
+
         def predict(self, context, actions, noise, fidelity):
-            return MODEL_FAULTS[message](super().predict(context, actions, noise, fidelity), actions)
+            shades = (128 + 1000 * actions.sum(2).cumsum(1)).clamp(0, 250).byte()
+            return MODEL_FAULTS[message](shades[..., None, None, None].repeat(1, 1, 3, 64, 64), actions)
 
     with pytest.raises(AssertionError, match=message):
         check_world_model(Faulty())

@@ -5,7 +5,7 @@ from conftest import make, same
 from lwm_agents import CEMAgent
 from lwm_gym import imagine, joint_action
 from lwm_gym.core.noise import normal
-from lwm_gym.envs.actions import JointLifting
+from lwm_gym.policy.lifting import JointLifting
 
 
 @pytest.mark.parametrize("world_model", ["peva-mini", "sim"])

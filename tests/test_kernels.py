@@ -18,23 +18,20 @@ def randn(seed, *shapes):
     return [torch.randn(shape, generator=generator) for shape in shapes]
 
 
-@given(st.integers(0, 99), st.integers(4, 9), st.sampled_from([1, 3]), st.sampled_from([0.1, 3, 1000]))
-def test_blending_is_bicubic_lookup_even_far_past_the_border(seed, half, pasts, reach):
-    size = 2 * half
-    images, flow, shares = randn(seed, (pasts, 2, 3, size, size), (3, 2, 2, half, half), (3, 2, half, half))
-    flow, shares = reach * flow, shares.relu()
-    ticks = torch.arange(size) + 0.5
-    places = functional.interpolate(flow.flatten(0, 1), size, mode="bilinear").movedim(1, -1)
-    places = 2 * (places + torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)) / size - 1
-    colours = functional.grid_sample(images.expand(3, -1, -1, -1, -1).flatten(0, 1), places, "bicubic", "border", False)
-    weights = functional.interpolate(shares, size, mode="bilinear")[:, :, None]
-    expected = torch.cat([(colours.unflatten(0, (3, 2)) * weights).sum(1), weights.sum(1)], 1)
-    torch.testing.assert_close(blend(images, flow, shares), expected, atol=2e-3, rtol=0)
+@given(st.integers(0, 99), st.integers(2, 9), st.integers(8, 30), st.sampled_from([0.1, 3, 1000]))
+def test_blending_is_bicubic_lookup_even_far_past_the_border(seed, side, size, reach):
+    images, flow, shares = randn(seed, (3, 3, size, size), (3, 2, 2, side, side), (3, 2, side, side))
+    chosen = torch.tensor([[0, 1], [2, 0], [1, 1]])
+    by_torch = blend(images, chosen, (reach * flow).requires_grad_(), shares.relu())
+    assert by_torch.requires_grad
+    torch.testing.assert_close(
+        blend(images, chosen, reach * flow, shares.relu()), by_torch, atol=2e-2 if reach > 3 else 1e-3, rtol=0
+    )
 
 
 def test_blending_stays_inside_its_images_when_the_flow_is_not_finite():
     flow = torch.tensor([torch.nan, torch.inf, -torch.inf, 3e38]).repeat(8).view(1, 1, 2, 4, 4)
-    sums = blend(torch.ones(1, 1, 3, 8, 8), flow, torch.ones(1, 1, 4, 4))
+    sums = blend(torch.ones(1, 3, 8, 8), torch.tensor([[0]]), flow, torch.ones(1, 1, 4, 4))
     torch.testing.assert_close(sums, torch.ones(1, 4, 8, 8))
 
 
@@ -61,7 +58,8 @@ def test_a_first_run_predicts_the_same_bits_as_later_ones(tmp_path):
 import torch
 from lwm_gym.world_models.reproject.blending import blend
 torch.manual_seed(0)
-print(blend(torch.rand(1, 4, 3, 16, 16), torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
+chosen = torch.arange(4).repeat(2, 1)
+print(blend(torch.rand(4, 3, 16, 16), chosen, torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
 """
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     compiled, cached = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(2))

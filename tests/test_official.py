@@ -16,7 +16,7 @@ from PIL import Image
 from test_golden import close, load
 
 from lwm_agents import CEMAgent
-from lwm_gym import check_world_model, imagine
+from lwm_gym import Scorer, check_world_model, imagine
 from lwm_gym.body.camera import ARIA
 from lwm_gym.body.waypoints import visible
 from lwm_gym.core.devices import Runtime
@@ -29,7 +29,7 @@ from lwm_gym.loading.registry import BUNDLED
 from lwm_gym.networks.pretrained import load_pretrained
 from lwm_gym.policy.config import PAPER_POLICY, PolicyConfig
 from lwm_gym.policy.model import Policy
-from lwm_gym.policy.recast import _move
+from lwm_gym.policy.waypoint_lifting import move_waypoints
 from lwm_gym.speed.baseline import all_tokens_denoiser
 from lwm_gym.speed.ratios import time_policy
 from lwm_gym.speed.rollout import time_rollout
@@ -83,7 +83,7 @@ def test_settings_travel_with_the_model(tmp_path, vae):
     path = save_peva(tmp_path, vae, inference={"context_frames": 2, "crop": 1, "translation_scale": [1, 1, 1]})
     load_official_peva(path).save(tmp_path / "ours")
     model = make(world_model=tmp_path / "ours").unwrapped.dynamics.world_model
-    assert (model.context_frames, model.camera, model.config.translation_scale) == (2, ARIA, (1, 1, 1))
+    assert (model.context_frames, model.camera, model.weights.config.translation_scale) == (2, ARIA, (1, 1, 1))
     check_world_model(model, fidelities=FIDELITIES)
 
 
@@ -91,7 +91,8 @@ def test_a_rollout_is_the_reference_recipes(peva):
     """Which encodes the whole window again for each frame, and pushes every token through every step."""
     env = make(world_model=peva, goals=1).unwrapped
     env.reset(seed=0)
-    model, context, actions = env.dynamics.world_model, env.progress.context, env.task.actions[:3].repeat(2, 1, 1)
+    model, context = env.dynamics.world_model.weights, env.progress.context
+    actions = env.task.actions[:3].repeat(2, 1, 1)
     window, noise = context.images.expand(2, -1, -1, -1, -1), seeded_noise(0, 2)
     for action in actions.unbind(1):
         posterior = model.vae.network.encode(window[:, -7:].flatten(0, 1) / 127.5 - 1).latent_dist
@@ -121,8 +122,8 @@ def test_the_crop_is_pillows():
 def test_chunks_and_precision_change_only_rounding(peva, settings):
     results = []
     for extra in ({}, settings):
-        imagined = imagine(env := make(world_model=peva, goals=1, cost="pixel", **extra), fidelity="fast")
-        results.append(imagined.roll_out(env.reset(seed=0)[0], np.linspace(-0.3, 0.3, 40).reshape(5, 1, 8), 0)[0])
+        env = make(world_model=peva, goals=1, cost="pixel", **extra)
+        results.append(Scorer(env, env.reset(seed=0)[0], 0, fidelity="fast")(np.linspace(-0.3, 0.3, 40).reshape(5, 8)))
     assert results[1] == pytest.approx(results[0], rel=1e-3 if "memory_gb" in settings else 0.1)
     assert np.ptp(results[0]) > 0
 
@@ -145,9 +146,9 @@ def test_the_gpu_benchmark_and_the_policys_run_at_a_tiny_size(vae):
 
 def test_the_bundled_policy_takes_waypoints_through_another_camera(peva):
     real = make(world_model=peva).unwrapped
-    ours, theirs = real.policy.config.camera, real.task_shape.camera
+    ours, theirs = real.policy.weights.config.camera, real.task_shape.camera
     ahead = theirs.lens.project(torch.tensor([1.0, 0, 0]) @ theirs.mount(torch.zeros(1)))
-    moved = _move(torch.cat([ahead, torch.tensor([-1.0, -1] * 3)])[None], theirs, ours).view(4, 2)
+    moved = move_waypoints(torch.cat([ahead, torch.tensor([-1.0, -1] * 3)])[None], theirs, ours).view(4, 2)
     close(ours.lens.unproject(moved[0]) @ ours.mount(moved).T, torch.tensor([1.0, 0, 0]), 1e-4)
     assert visible(moved).tolist() == [True, False, False, False]
 
@@ -206,7 +207,7 @@ def official_policy(tmp_path_factory):
 def test_an_official_policy_loads_with_its_statistics_and_clips_its_samples(official_policy, peva):
     path, original, g = official_policy
     env = make(world_model=peva, policy=path, goals=1)
-    policy = env.unwrapped.policy
+    policy = env.unwrapped.policy.weights
     assert len(policy.vision_encoder.encoder.state_dict()) == 186
     assert policy.vision_encoder.encoder.patch_embed.proj.weight.equal(
         original.vision_encoder.encoder.patch_embed.proj.weight

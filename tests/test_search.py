@@ -10,7 +10,7 @@ from conftest import make, same
 from lwm_agents import CEMAgent, CMAAgent, ICEMAgent, MPPIAgent, PaperCEMAgent, RefineAgent
 from lwm_agents.search import search
 from lwm_gym.core.prior import Prior
-from lwm_gym.objectives.costs import pixel_cost
+from lwm_gym.objectives.functions import PixelCost
 
 PLANNERS = [CEMAgent, MPPIAgent, ICEMAgent, CMAAgent, PaperCEMAgent, RefineAgent]
 
@@ -64,7 +64,7 @@ def test_a_bad_cost_never_wins_in_the_env(build, bad, mode):
     poisoned = [0]
 
     def cost(images, goal):
-        return pixel_cost(images, goal).masked_fill(torch.arange(len(images)) < poisoned[0], bad)
+        return PixelCost()(images, goal).masked_fill(torch.arange(len(images)) < poisoned[0], bad)
 
     observation = (env := make(action_mode=mode, world_model="sim", goals=1, cost=cost)).reset(seed=0)[0]
     agent, poisoned[0] = build(env, 0, samples=8, iterations=3, fidelity="fast"), 5
@@ -116,5 +116,6 @@ def test_common_noise_gives_equal_plans_equal_costs():
     observation, spreads = env.reset(seed=0)[0], []
     for common in (False, True):
         agent = CEMAgent(env, 0, common_noise=common, caution=0, fidelity="standard")
-        spreads.append(np.ptp(agent.roll_out(agent._imagined, observation, np.full((4, 1, 8), 0.1))[1], axis=0).max())
+        outlook = agent.lookahead.observe(observation)
+        spreads.append(np.ptp(agent.score(outlook, np.full((4, 1, 8), 0.1), "waypoint")[1], axis=0).max())
     assert spreads[1] < 1e-6 < spreads[0]

@@ -16,8 +16,8 @@ def play(
 
     Args:
         port: The port to listen on.
-        world_model: peva-mini, reproject, sim or a checkpoint folder.
-        policy: policy-mini or a checkpoint folder.
+        world_model: peva-mini, reproject, sim, a checkpoint's path or hub id, or file.py:Name.
+        policy: policy-mini, a checkpoint's path or hub id, or file.py:Name.
         tasks: A dataset folder, or errands. By default, tasks come from the procedural actor.
         seed: Chooses the first task.
         device: Where the models run.

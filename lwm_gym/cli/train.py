@@ -23,7 +23,7 @@ from ..training.world_model import PLANNED_SKIP, PevaObjective
 from ..world_models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
 from ..world_models.peva.network import SIZES, NetworkConfig
 from ..world_models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
-from ..world_models.reproject.model import Reproject, ReprojectConfig
+from ..world_models.reproject.depth import DepthConfig, DepthModel
 from .console import progress_bar, results
 
 
@@ -94,12 +94,12 @@ class PolicyJob(Job):
 class DepthJob(Job):
     """Train the depth network of a `reproject` world model."""
 
-    widths: tuple[int, ...] = ReprojectConfig().widths
+    widths: tuple[int, ...] = DepthConfig().widths
     """Channels at each level of the U-Net."""
 
     def objective(self) -> DepthObjective:
-        start = self.initial(WORLD_MODELS, Reproject, "widths")
-        return DepthObjective(start or ReprojectConfig(widths=self.widths), *self.windows(PLANNED_SKIP))
+        start = self.initial(WORLD_MODELS, DepthModel, "widths")
+        return DepthObjective(start or DepthConfig(widths=self.widths), *self.windows(PLANNED_SKIP))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -146,11 +146,11 @@ class WorldModelJob(Job):
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
         guide = WORLD_MODELS.read(self.guide) if self.guide else None
         view = train.camera, train.image_size
-        if guide and not (isinstance(guide, Reproject) and (guide.camera, guide.image_size) == view):
+        if guide and not (isinstance(guide, DepthModel) and (guide.camera, guide.image_size) == view):
             raise ValueError(f"{self.guide} is no depth model for this camera and image size; train one on these data")
         return PevaObjective(self._config(train, guide), guide, train, val, self.perceptual, self.cache)
 
-    def _config(self, train: Windows, guide: Reproject | None) -> PevaConfig:
+    def _config(self, train: Windows, guide: DepthModel | None) -> PevaConfig:
         shape = (self.depth, self.width, self.heads, self.patch_size)
         if self.size:
             check_choice("size", self.size, SIZES)

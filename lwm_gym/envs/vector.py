@@ -4,10 +4,8 @@ import copy
 from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array
 
 from ..core.errors import check_count
 from .actions import check_actions

@@ -63,7 +63,9 @@ def check_agent(build: Callable[[gym.Env[Any, Any]], Actor], env: gym.Env[Any, A
 
 
 @torch.no_grad()
-def check_world_model(model: WorldModelLike, device: str | None = None, fidelities: tuple[Any, ...] = FIDELITIES[:2]) -> None:
+def check_world_model(
+    model: WorldModelLike, device: str | None = None, fidelities: tuple[Any, ...] = FIDELITIES[:2]
+) -> None:
     """Rolls out a few frames of a generated task, on `device`: by default that of the model's weights, or the CPU.
 
     It judges a model by its pictures, or if it has no decoder by its latents.
@@ -103,7 +105,9 @@ def _check_rollouts(model: WorldModel, context: Context, actions: Tensor, fideli
     both = outcome(state)
     _require(all(map(torch.equal, inputs, kept)), "a model must not alter its inputs, or the state that it starts from")
     _require(both.isfinite().all(), "a model's predictions must be finite")
-    _require(outcome(state).equal(both), "a model must keep no state of its own, and draw randomness from `noise` alone")
+    _require(
+        outcome(state).equal(both), "a model must keep no state of its own, and draw randomness from `noise` alone"
+    )
     _require(not both[0].equal(both[1]), "opposite actions gave the same frames")
     others = outcome(state, slice(1, 2)), outcome(State.join([state] * 2))
     gap = max((other[-1] - both[-1]).abs().mean() for other in others)

@@ -12,6 +12,7 @@ import torch
 
 from ..body.kinematics import mje
 from ..body.poses import integrate
+from ..core.protocols import Declaration
 from ..core.records import Iterate, Task
 from ..envs.actions import check_actions
 from ..envs.dynamics import fork_noise
@@ -19,7 +20,6 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
 from ..envs.progress import MJE_KEYS
 from ..envs.unwrapping import unwrap
-from ..policy.model import Policy
 
 POLICY_SAMPLES = 64
 _FAILURE_LENGTH = 1000
@@ -27,11 +27,25 @@ _TRACEBACK_LENGTH = 20_000
 
 
 class Actor(Protocol):
-    """All that evaluation needs of an agent. It also reads `model_calls`, `oracle`, `trained_on` and `iterates`."""
+    """All that evaluation needs of an agent. `AgentFacts` has what else one may declare."""
 
     def reset(self, seed: int | None = None) -> None: ...
 
     def act(self, observation: Observation) -> np.ndarray: ...
+
+
+@dataclass(frozen=True)
+class AgentFacts(Declaration):
+    """What an agent may declare, as attributes of these names."""
+
+    oracle: bool = False
+    """It plans with the hidden room."""
+    trained_on: frozenset[str] = frozenset()
+    """The recordings that its own models or examples come from."""
+    iterates: Sequence[Iterate] = ()
+    """What its last search would have returned after each iteration."""
+    model_calls: int | None = None
+    """A running count, for an agent that looks ahead by means of its own. Calls through the env are counted there."""
 
 
 @dataclass(frozen=True)
@@ -69,21 +83,27 @@ def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) ->
 
 
 def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, number: int, seed: int) -> Episode:
-    (observation, agent_seed), real = start_episode(env, task, number, seed), unwrap(env)
-    initial, final = {0: _errors(real.progress.info(), "initial_")}, {}
+    """Play `task` to its end, or until the agent fails."""
+    observation, agent_seed = start_episode(env, task, number, seed)
+    real = unwrap(env)
+    initial = {0: _errors(real.progress.info(), "initial_")}
+    final = {}
     actions: list[tuple[float, ...]] = []
     iterations: tuple[Scored, ...] = ()
-    seconds, failure = 0.0, None
-    trace = None
+    seconds = 0.0
+    failure = trace = None
+    calls_before = real.model_calls
+    own_calls_before = None
     while real.progress.frames_left:
         try:
             if not actions:
                 agent.reset(agent_seed)
+                own_calls_before = AgentFacts.of(agent).model_calls
             clock = time.perf_counter()
             action = check_actions(agent.act(observation), real.action_space.shape, real.action_mode).numpy()
             seconds += time.perf_counter() - clock
             if not actions:
-                iterations = _score(real, getattr(agent, "iterates", ()), agent_seed)
+                iterations = _score(real, AgentFacts.of(agent).iterates, agent_seed)
         except KeyboardInterrupt:
             raise
         except BaseException as error:  # an agent may raise anything, or call sys.exit(); that must cost only this task
@@ -91,17 +111,31 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
             break
         actions.append(tuple(action.tolist()))
         observation, *_, info = env.step(action)
-        initial[info["goal"]], final[info["goal"]] = _errors(info, "initial_"), _errors(info)
+        initial[info["goal"]] = _errors(info, "initial_")
+        final[info["goal"]] = _errors(info)
     goals = len(task.goal_poses)
     for goal in range(real.progress.info()["goal"], goals) if failure else ():
         final[goal] = mje(real.progress.pose, task.goal_poses[goal], task.offsets).tolist()
         initial.setdefault(goal, final[goal])
-    calls, (first, last) = getattr(agent, "model_calls", None), (np.mean([*e.values()], 0) for e in (initial, final))
+    facts = AgentFacts.of(agent)
+    calls: int | None = real.model_calls - calls_before
+    if not calls:
+        calls = None if facts.model_calls is None else facts.model_calls - (own_calls_before or 0)
     return Episode(
-        name, real.action_mode, bool(getattr(agent, "oracle", False)), task.name, task.clip, tuple(first.tolist()),
-        tuple(last.tolist()), None if calls is None else float(calls / goals), seconds / goals, failure,
-        iterations, tuple(actions), trace,
-    )  # fmt: skip
+        agent=name,
+        action_mode=real.action_mode,
+        oracle=bool(facts.oracle),
+        task=task.name,
+        clip=task.clip,
+        initial=tuple(np.mean([*initial.values()], 0).tolist()),
+        final=tuple(np.mean([*final.values()], 0).tolist()),
+        model_calls=None if calls is None else float(calls / goals),
+        seconds=seconds / goals,
+        failure=failure,
+        iterations=iterations,
+        actions=tuple(actions),
+        traceback=trace,
+    )
 
 
 def _describe_failure(error: BaseException) -> tuple[str, str]:
@@ -119,16 +153,20 @@ def _errors(info: dict[str, Any], prefix: str = "") -> list[float]:
     return [info[prefix + key] for key in MJE_KEYS]
 
 
+@torch.no_grad()
 def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[Scored, ...]:
     """As the paper scores its searches. It needs no world model, so it is only for plans of one waypoint action."""
-    task, dynamics, lifted = env.task, env.dynamics, env.action_mode == "waypoint"
+    task = env.task
+    dynamics = env.dynamics
+    lifted = env.action_mode == "waypoint"
     steps = env.deadline // dynamics.lifting.frames
     if len(task.goal_poses) > 1 or (lifted and steps > 1) or {len(one.plan) for one in iterates} != {steps}:
         return ()
-    samples = POLICY_SAMPLES if lifted and not (isinstance(env.policy, Policy) and env.policy.deterministic) else 1
+    samples = 1 if dynamics.lifting.deterministic else POLICY_SAMPLES
     plans = torch.tensor(np.stack([one.plan for one in iterates]).clip(-1, 1)).float().repeat_interleave(samples, 0)
     noise = fork_noise(np.random.default_rng(seed), 2, len(plans) * steps)
-    motions = dynamics.lift(env.progress.context, plans.flatten(0, 1).to(env.device), noise).cpu()
+    encoded = dynamics.lifting.encode(env.progress.context)
+    motions = dynamics.lift(encoded, plans.flatten(0, 1).to(env.device), noise).cpu()
     ends = integrate(task.poses[-1].expand(len(plans), -1), motions.reshape(len(plans), env.deadline, -1))[:, -1]
     errors = mje(ends, task.goal_poses[0], task.offsets)[:, 2].view(-1, samples)
     return tuple(

@@ -16,7 +16,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
 from ..tasks.sources import DatasetTasks
 from .agents import AgentSpec
-from .episodes import Actor, Episode, run_episode, start_episode
+from .episodes import Actor, AgentFacts, Episode, run_episode, start_episode
 from .leakage import refuse_training_data
 from .results import Results, Run, load_episode, record_use, save_episode
 
@@ -30,17 +30,21 @@ class Setup:
     tasks: str | None = None
     """A dataset folder, or errands. By default, tasks come from the procedural actor."""
     world_model: str = "peva-mini"
-    """peva-mini, reproject, sim, or a checkpoint's path or hub id."""
+    """peva-mini, reproject, sim, a checkpoint's path or hub id, or file.py:Name."""
     policy: str = "policy-mini"
-    """policy-mini, or a checkpoint's path or hub id."""
+    """policy-mini, a checkpoint's path or hub id, or file.py:Name."""
     cost: str = "rotation"
-    """rotation, pixel, dino or dreamsim."""
+    """rotation, pixel, dino, dreamsim, or file.py:Name."""
     goals: int = 1
     """Goals per episode."""
     goal_horizon: int = 8
     """Frames from one goal to the next."""
     goal_deadline: int | None = None
     """Frames allowed per goal. By default, the horizon."""
+    image_size: int | None = None
+    """Pixels across a frame. By default, the world model's own."""
+    history: int = 0
+    """Earlier frames that each task brings, besides its context."""
     precision: str = "auto"
     """float32 or bfloat16. By default, bfloat16 on a GPU."""
     seed: int = 0
@@ -99,14 +103,20 @@ class Evaluation:
             self._refuse_training_data()
         settings = asdict(setup) | {"goal_deadline": setup.goal_deadline or setup.goal_horizon}
         settings |= {"precision": "bfloat16" if env.runtime.bfloat16 else "float32"}
+        settings |= {"image_size": env.task_shape.image_size}
         del settings["tasks"]  # their digest stands for them, wherever the folder is
         self.results = Results.create(out, Run.describe(env, settings))
         self._shelves = [self.results.shelf(f"{s.label}@{s.action_mode} {s.fingerprint()}") for s in specs]
 
     def _refuse_training_data(self) -> None:
-        models = [(self.setup.world_model, self.env.dynamics.world_model), (self.setup.policy, self.env.policy)]
-        agents = zip((spec.label for spec in self.specs), self._agents, strict=True)
-        refuse_training_data(self.env.tasks, self.numbers, [*models, *agents])
+        parts = [
+            (self.setup.world_model, self.env.dynamics.world_model.trained_on),
+            (self.setup.policy, self.env.policy.trained_on),
+            (self.setup.cost, self.env.dynamics.objective.trained_on),
+        ]
+        for spec, agent in zip(self.specs, self._agents, strict=True):
+            parts.append((spec.label, AgentFacts.of(agent).trained_on))
+        refuse_training_data(self.env.tasks, self.numbers, parts)
 
     @property
     def own_tasks(self) -> list[int]:

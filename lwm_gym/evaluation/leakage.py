@@ -11,16 +11,13 @@ from ..tasks.sources import DatasetTasks
 _FILE_DIGEST = re.compile(f"[0-9a-f]{{{SOURCE_DIGITS}}}")
 
 
-def refuse_training_data(tasks: object, numbers: Iterable[int], parts: Iterable[tuple[str, object]]) -> None:
-    """Raises ValueError unless the tasks with these `numbers` are held out from each of the (name, part) pairs.
-
-    A part that has learned from recordings lists their sources in `trained_on`.
-    """
+def refuse_training_data(tasks: object, numbers: Iterable[int], parts: Iterable[tuple[str, Collection[str]]]) -> None:
+    """Raises ValueError unless the tasks with these `numbers` are held out from each (name, `trained_on`) pair."""
     if not isinstance(tasks, DatasetTasks):
         return
     recordings = [tasks.dataset.recordings[tasks.starts[number][0]] for number in numbers]
-    for name, part in parts:
-        if leak := find_leak(recordings, getattr(part, "trained_on", ())):
+    for name, trained_on in parts:
+        if leak := find_leak(recordings, trained_on):
             raise ValueError(f"{name} {leak}, or pass --allow-training-data")
 
 

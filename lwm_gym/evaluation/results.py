@@ -7,11 +7,10 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import version
 from pathlib import Path
 
-from torch import nn
-
 from ..core.storage import read_record, write_record
 from ..datasets.dataset import file_name
 from ..envs.lifted_ego import LiftedEgoEnv
+from ..loading.plugins import plugin_file
 from ..networks.checkpoints import digest_weights
 from .episodes import Episode
 from .statistics import Summary
@@ -37,8 +36,11 @@ class Run:
     @classmethod
     def describe(cls, env: LiftedEgoEnv, settings: dict[str, str | int]) -> "Run":
         """The record of a run in `env`, with the versions that are installed now."""
-        parts = {"world_model": env.dynamics.world_model, "policy": env.policy, "cost": env.dynamics.cost}
-        digests = {name: digest_weights(part) for name, part in parts.items() if isinstance(part, nn.Module)}
+        parts = {"world_model": env.dynamics.world_model, "policy": env.policy, "cost": env.dynamics.objective}
+        digests = {name: digest_weights(part.weights) for name, part in parts.items() if part.weights is not None}
+        for name in parts:
+            if file := plugin_file(settings.get(name)):
+                digests[f"{name} file"] = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
         digests["tasks"] = digest(env.tasks.identity())
         return cls(settings, digests, version("lwm-gym"), _library_versions(), describe_tasks(env.tasks))
 

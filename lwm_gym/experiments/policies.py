@@ -65,8 +65,8 @@ def policies(study: Study) -> list[Section]:
         untrained = PolicyObjective(study.policy_config(**VARIANTS["base"][1]), study.training_windows, None).build()
     rows = {"Random weights": trial.errors(untrained.eval().to(study.place.device))}
     rows |= {label: errors[name] for name, (label, _) in VARIANTS.items() if name not in _DECOMPOSITION[:2]}
-    if isinstance(study.env.policy, Policy):
-        rows[f"{design.policy}, at its own budget"] = trial.errors(study.env.policy)
+    if isinstance(study.env.policy.weights, Policy):
+        rows[f"{design.policy}, at its own budget"] = trial.errors(study.env.policy.weights)
     still = errors["base"][_STILL]
     joints = dict.fromkeys(("MJE (m)", "Leaf (m)", "Intermediate (m)"), ".3f")
     ablations: list[list[Cell]] = [["Standing still", trial.mean(still), *trial.joints(still)]]

@@ -6,7 +6,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-
 from ..core.devices import Runtime
 from ..core.errors import unknown
 from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint

@@ -8,23 +8,23 @@ import torch
 from torch import Tensor, nn
 
 from ..body.poses import action_between, actions_along, integrate
+from ..core.images import to_uint8
 from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..core.records import Context
+from ..loading.parts import load_world_model
 from ..networks.checkpoints import digest_weights
 from ..networks.embeddings import grid_sinusoids
+from ..sim.arms import render_arms
 from ..tasks.sources import frames_before
 from ..viz.overlay import strips
+from ..world_models.peva.guided import guide_view
 from ..world_models.peva.model import Peva, PevaConfig
 from ..world_models.peva.network import Attention, CDiT
 from ..world_models.peva.vae import draw_latents
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import observe_keyframes
 from ..world_models.reproject.warping import warp
-from ..world_models.peva.guided import guide_view
-from ..sim.arms import render_arms
-from ..loading.parts import load_world_model
-from ..core.images import to_uint8
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
