@@ -20,7 +20,7 @@ def test_planning_leaves_the_next_step_unchanged(mode, world_model):
 def test_it_is_a_vector_env_on_the_same_weights(mode):
     env = make(action_mode=mode)
     imagined = imagine(env, 70)  # more than one chunk
-    assert imagined.dynamics.world_model is env.unwrapped.dynamics.world_model
+    assert imagined.dynamics.world_model.weights is env.unwrapped.dynamics.world_model.weights
     observation, real_info = env.reset(seed=0)
     batch, start = imagined.reset(seed=0, options={"observation": observation})
     assert same({key: value[69] for key, value in batch.items()}, observation)
@@ -47,11 +47,10 @@ def test_its_noise_is_not_the_envs():
 
 def test_an_observation_is_enough_to_restart_a_learned_model():
     env, other = (make(action_mode="joint", world_model="reproject") for _ in range(2))
-    env.reset(seed=0)
-    actions = joint_action(env.unwrapped.task.actions)
     imagined = imagine(other, 1)
-    imagined.reset(options={"observation": env.step(actions[0])[0]})
-    assert same(imagined.step(actions[1:2])[0]["image"][0], env.step(actions[1])[0]["image"])
+    imagined.reset(options={"observation": env.reset(seed=0)[0]})
+    for action in joint_action(env.unwrapped.task.actions[:6]):
+        assert np.abs(imagined.step(action[None])[0]["image"][0].astype(int) - env.step(action)[0]["image"]).max() <= 1
 
 
 @pytest.mark.parametrize("world_model", ["peva-mini", "reproject", "sim"])

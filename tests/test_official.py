@@ -276,4 +276,4 @@ def test_dreamsim_is_an_extra_and_gets_images_as_its_source_asks(monkeypatch, tm
     monkeypatch.setitem(sys.modules, "dreamsim", SimpleNamespace(dreamsim=dreamsim))
     env = make(cost="dreamsim")
     assert 0 < env.reset(seed=0)[1]["cost"] < 2
-    assert seen[0].shape == (2, 3, 224, 224) and seen[0].min() >= 0 and 0.5 < seen[0].max() <= 1
+    assert seen[0].shape == (1, 3, 224, 224) and seen[0].min() >= 0 and 0.5 < seen[0].max() <= 1

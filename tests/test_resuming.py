@@ -21,7 +21,7 @@ from lwm_gym.training.loop import fit
 from lwm_gym.training.policy import PolicyObjective
 from lwm_gym.training.schedule import Schedule
 from lwm_gym.training.windows import Windows
-from lwm_gym.world_models.reproject.model import ReprojectConfig
+from lwm_gym.world_models.reproject.depth import DepthConfig
 
 ALONE = Place(0, 1, torch.device("cpu"))
 STORED = ROOT / "tests/stored"
@@ -30,7 +30,7 @@ BRIEF = "--steps 2 --batch-size 2"
 
 
 def depth(start=None):
-    return DepthObjective(start or ReprojectConfig(widths=(8, 8)), Windows([DATA], 8, 0.3), None)
+    return DepthObjective(start or DepthConfig(widths=(8, 8)), Windows([DATA], 8, 0.3), None)
 
 
 def stop_at(last):

@@ -20,7 +20,7 @@ from lwm_gym.training.objective import Share
 from lwm_gym.training.policy import PolicyObjective, choose_masked
 from lwm_gym.training.schedule import Schedule
 from lwm_gym.training.windows import Windows
-from lwm_gym.world_models.reproject.model import ReprojectConfig
+from lwm_gym.world_models.reproject.depth import DepthConfig
 
 ALONE = Place(0, 1, torch.device("cpu"))
 SMALL_POLICY = "--model.width 24 --model.layers 1 --model.unet-widths 16 16"
@@ -46,7 +46,7 @@ def test_muon_evens_out_singular_values():
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(windows, tmp_path):
-    objective, schedule = DepthObjective(ReprojectConfig(widths=(8, 8)), windows, None), Schedule(6, 4, save_every=2)
+    objective, schedule = DepthObjective(DepthConfig(widths=(8, 8)), windows, None), Schedule(6, 4, save_every=2)
 
     def stop(step, figures):
         if step == 3:

@@ -46,11 +46,13 @@ def warp(lens: Lens, keyframes: Keyframes, chosen: Tensor, origins: Tensor, axes
     return Views(_fill(sums, usual_colour).clamp(0, 1), sums[:, 3:], nearness)
 
 
-def _fill(sums: Tensor, default: Tensor | float) -> Tensor:
-    """C totals and their weight (N, C + 1, H, H) -> C means, taken from coarser ones where the weight is near 0."""
+def _fill(sums: Tensor, default: Tensor | float, enough: float = 1 / 3) -> Tensor:
+    """C totals and their weight (N, C + 1, H, H) -> C means, made up from coarser ones below `enough` weight."""
+    sums = sums / sums[:, -1:].clamp_min(enough)
     if sums.shape[-1] > 1:
-        default = interpolate(_fill(avg_pool2d(sums, 2, ceil_mode=True), default), sums.shape[-2:], mode="bilinear")
-    return torch.add(sums[:, :-1], default, alpha=0.01) / (sums[:, -1:] + 0.01)
+        coarser = _fill(avg_pool2d(sums, 2, ceil_mode=True), default, enough=1 / 2)
+        default = interpolate(coarser, sums.shape[-2:], mode="bilinear")
+    return sums[:, :-1] + (1 - sums[:, -1:]) * default
 
 
 def _splat(
@@ -80,7 +82,7 @@ def _splat(
         + (downward - diagonal)[..., before, inside]
         + diagonal[..., before, before]
     ).clamp_min(0)
-    return _fill(sums / sums[:, 1:].clamp_min(1), _USUAL_NEARNESS)
+    return _fill(sums, _USUAL_NEARNESS)
 
 
 def _look_back(
