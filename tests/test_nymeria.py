@@ -31,19 +31,20 @@ from lwm_gym.importers.nymeria.vrs import AriaVideo
 
 PARAMS = load("fisheye624")[0]["params"]
 BONES = 1.1 * DEFAULT_OFFSETS.double()
-START, CLOCK_OFFSET, SECONDS = 69_000 * 10**9, -68_850_123_456_789, 16  # the time code's start; device time less it
+START = 69_000 * 10**9
+CLOCK_OFFSET = -68_850_123_456_789
+SECONDS = 16
 
 
 def rigid(rotvec, shift):
     matrix = np.tile(np.eye(4), (*np.shape(shift)[:-1], 1, 1))
-    matrix[..., :3, :3], matrix[..., :3, 3] = Rotation.from_rotvec(rotvec).as_matrix(), shift
+    matrix[..., :3, :3] = Rotation.from_rotvec(rotvec).as_matrix()
+    matrix[..., :3, 3] = shift
     return matrix
 
 
-DEVICE_FROM_HEAD, HEAD_FROM_UPRIGHT = (
-    rigid([0.4, -1.2, 0.7], [0.05, -0.09, 0.07]),
-    rigid([0, 0.2, 0.04], [0.12, 0.05, 0.06]),
-)
+DEVICE_FROM_HEAD = rigid([0.4, -1.2, 0.7], [0.05, -0.09, 0.07])
+HEAD_FROM_UPRIGHT = rigid([0, 0.2, 0.04], [0.12, 0.05, 0.06])
 HEAD_FROM_UPRIGHT[:3, :3] = HEAD_FROM_UPRIGHT[:3, :3] @ [[0, 0, 1], [-1, 0, 0], [0, -1, 0]]
 
 
@@ -73,7 +74,8 @@ def wxyz(transforms):
 def sensor_pixels(now, later):
     """(T, 23, 2): where the sideways 2880 px sensor at `now` sees the joints at `later`, or -1."""
     sensor = now[:, HEAD] @ HEAD_FROM_UPRIGHT @ SENSOR_FROM_UPRIGHT.T
-    points, lens = torch.tensor(np.linalg.solve(sensor[:, None], later)[..., :3, 3]), Lens.from_params(PARAMS.tolist())
+    points = torch.tensor(np.linalg.solve(sensor[:, None], later)[..., :3, 3])
+    lens = Lens.from_params(PARAMS.tolist())
     pixels = lens.project(points)
     return pixels.where((lens.in_range(points) & ((pixels > 40) & (pixels < 2840)).all(-1))[..., None], -1).numpy()
 
@@ -91,10 +93,8 @@ class Video:
 
     def __init__(self, path):
         self.times = START + np.arange(0, SECONDS * 10**9, 10**9 // 30)
-        self.lens, self.device_from_camera = (
-            upright_lens(PARAMS.tolist(), 2880, 1408),
-            DEVICE_FROM_HEAD @ HEAD_FROM_UPRIGHT,
-        )
+        self.lens = upright_lens(PARAMS.tolist(), 2880, 1408)
+        self.device_from_camera = DEVICE_FROM_HEAD @ HEAD_FROM_UPRIGHT
 
     def device_times(self, times):
         return times + CLOCK_OFFSET
@@ -104,10 +104,12 @@ class Video:
 
 
 def write_raw(folder, lost=(0, 0), lag=0.0):
-    t, rng = np.arange(SECONDS * 240) / 240, np.random.default_rng(0)
+    t = np.arange(SECONDS * 240) / 240
+    rng = np.random.default_rng(0)
     drift = rigid((1 + 0.004 * t)[:, None] * [0, 0, 1], [3, -2, 0.1] + 0.006 * t[:, None])  # 14° and 0.6 m a minute
     suit = drift[:, None] @ true_segments(t + lag)
-    turns, times = wxyz(suit) + rng.normal(0, 2e-4, (len(t), 23, 4)), START // 1000 + (1e6 * t).astype(np.int64)
+    turns = wxyz(suit) + rng.normal(0, 2e-4, (len(t), 23, 4))
+    times = START // 1000 + (1e6 * t).astype(np.int64)
     turns[[0, 960, 961], 9], times[500] = 0, times[500] + 3000  # the two known glitches
     (folder / "body").mkdir(parents=True)
     np.savez(
@@ -131,7 +133,8 @@ def write_raw(folder, lost=(0, 0), lag=0.0):
 def write_processed(folder, slim=False, calibrated=True, frames=24):
     t = np.arange(frames) / 4
     now = true_segments(t)
-    parts, table = np.concatenate([wxyz(now), now[..., :3, 3]], -1), np.full((frames, 65, 23, 2), -1)
+    parts = np.concatenate([wxyz(now), now[..., :3, 3]], -1)
+    table = np.full((frames, 65, 23, 2), -1)
     table[:, 40] = sensor_pixels(now, true_segments(t + 2)).round()
     parts, table = (parts[:, :15], table[:, 40].astype(np.int16)) if slim else (np.stack([parts, 0 * parts], 2), table)
     (folder / "images").mkdir(parents=True)
@@ -147,11 +150,10 @@ def write_processed(folder, slim=False, calibrated=True, frames=24):
 
 
 def assert_waypoints_lie_on_their_spots(recording, pixels):
-    (poses, offsets), images = recording.body(), recording.read("images")[:-8, 0].float()
-    waypoints, ticks = (
-        project_waypoints(recording.camera, poses[:-8], poses[8:], offsets)[:, 0],
-        torch.arange(224) + 0.5,
-    )
+    poses, offsets = recording.body()
+    images = recording.read("images")[:-8, 0].float()
+    waypoints = project_waypoints(recording.camera, poses[:-8], poses[8:], offsets)[:, 0]
+    ticks = torch.arange(224) + 0.5
     spots = torch.stack([images.sum(1) @ ticks, images.sum(2) @ ticks], 1) / images.sum((1, 2))[:, None]
     seen = visible(waypoints) & (images.sum((1, 2)) > 0.9 * images.sum((1, 2)).max())
     assert seen.sum() > 8 and (224 * (waypoints + 0.5) - spots)[seen].norm(dim=1).max() < pixels
@@ -167,7 +169,9 @@ def test_a_known_clock_offset_mount_and_drift_are_recovered(tmp_path, monkeypatc
         "--workers 0",
     )
     (recording,) = Dataset(tmp_path / "data").recordings.values()
-    (poses, offsets), camera, ticks = recording.body(), recording.camera, 1 + np.arange(recording.length) / 4
+    poses, offsets = recording.body()
+    camera = recording.camera
+    ticks = 1 + np.arange(recording.length) / 4
     frames = (Video(None).times - START) / 1e9
     truth = true_segments(frames[np.abs(frames - ticks[:, None]).argmin(1)])[:, :15]
     assert np.linalg.norm(joint_positions(poses, offsets).numpy() - truth[..., :3, 3], axis=-1).max() < 0.01
@@ -193,7 +197,9 @@ def test_processed_tracks_line_up_with_or_without_their_calibration(tmp_path, sl
 
 
 def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
-    source, data, places = tmp_path / "Nymería data", tmp_path / "data", ["Loc_01", "Loc_02", "Loc_06", "Loc_01"]
+    source = tmp_path / "Nymería data"
+    data = tmp_path / "data"
+    places = ["Loc_01", "Loc_02", "Loc_06", "Loc_01"]
     names = [f"20230101_s0_person_{number % 2}_act1_x{number}" for number in range(4)]
     write_processed(source / names[0], frames=14)
     for name in (*names[1:], "broken"):
@@ -228,7 +234,8 @@ def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
         tmp_path / "long",
         "--image-size 32 --workers 0",
     )
-    peva, shared = save_peva(tmp_path / "peva", vae), ("--data", tmp_path / "train", "--steps 1 --batch-size 2 --out")
+    peva = save_peva(tmp_path / "peva", vae)
+    shared = ("--data", tmp_path / "train", "--steps 1 --batch-size 2 --out")
     (peva.with_name("peva.yaml")).write_text(f"lwm_gym: {{heads: 2, steps: 2, vae: {vae}}}")
     lwm(
         "train world-model --init",
@@ -288,10 +295,8 @@ def test_a_job_that_crashes_its_process_costs_only_itself():
 
 def test_the_typical_camera_is_close_to_a_real_one_and_holds_to_its_corners():
     g = load("fisheye624")[0]
-    points, real = (
-        g["points"][g["valid"]] @ torch.tensor(SENSOR_FROM_UPRIGHT[:3, :3]),
-        upright_lens(PARAMS.tolist(), 2880, 1408),
-    )
+    points = g["points"][g["valid"]] @ torch.tensor(SENSOR_FROM_UPRIGHT[:3, :3])
+    real = upright_lens(PARAMS.tolist(), 2880, 1408)
     assert (real.project(points) - points.new_tensor(real.centre) - ARIA.lens.project(points)).norm(dim=1).max() < 0.005
     torch.testing.assert_close(
         real.project(points).numpy(),
@@ -306,19 +311,24 @@ def test_the_typical_camera_is_close_to_a_real_one_and_holds_to_its_corners():
 def test_the_real_recording_comes_out_upright_and_projects_as_projectaria_does():
     core = pytest.importorskip("projectaria_tools.core")
     path = third_party("aria/aria_unit_test_timecode_sequence_calib.vrs")
-    video, provider = AriaVideo(path), core.data_provider.create_vrs_data_provider(str(path))
-    rgb, calibration = provider.get_stream_id_from_label("camera-rgb"), provider.get_device_calibration()
+    video = AriaVideo(path)
+    provider = core.data_provider.create_vrs_data_provider(str(path))
+    rgb = provider.get_stream_id_from_label("camera-rgb")
+    calibration = provider.get_device_calibration()
     device_times = provider.get_timestamps_ns(rgb, core.sensor_data.TimeDomain.DEVICE_TIME)
     assert np.abs(video.device_times(video.times) - device_times).max() < 1000
 
-    camera, rays = calibration.get_camera_calib("camera-rgb"), np.random.default_rng(0).uniform(-0.6, 0.6, (50, 2))
+    camera = calibration.get_camera_calib("camera-rgb")
+    rays = np.random.default_rng(0).uniform(-0.6, 0.6, (50, 2))
     points = np.c_[rays, np.ones((50, 2))]
     sensor = np.linalg.solve(camera.get_transform_device_camera().to_matrix(), video.device_from_camera @ points.T).T
     theirs = np.array([camera.project(point[:3]) for point in sensor])
     ours = (video.lens.project(torch.tensor(points[:, :3])).numpy() + 0.5) * 1408 - 0.5
     np.testing.assert_allclose(ours, np.c_[1407 - theirs[:, 1], theirs[:, 0]], atol=1e-3)
-    sideways, upright = provider.get_image_data_by_index(rgb, 0)[0].to_numpy_array(), np.array(video.picture(0))
-    (x, y), (u, v) = ours.round().astype(int).T, theirs.round().astype(int).T
+    sideways = provider.get_image_data_by_index(rgb, 0)[0].to_numpy_array()
+    upright = np.array(video.picture(0))
+    x, y = ours.round().astype(int).T
+    u, v = theirs.round().astype(int).T
     assert (upright[y, x] == sideways[v, u]).all()
 
     lift = np.array(provider.get_imu_data_by_index(provider.get_stream_id_from_label("imu-right"), 5).accel_msec2)
@@ -327,8 +337,10 @@ def test_the_real_recording_comes_out_upright_and_projects_as_projectaria_does()
 
 
 def test_the_real_trajectory_reads_as_projectaria_reads_it():
-    core, path = pytest.importorskip("projectaria_tools.core"), third_party("aria/closed_loop_trajectory.csv")
-    ours, theirs = Trajectory(path), core.mps.read_closed_loop_trajectory(str(path))
+    core = pytest.importorskip("projectaria_tools.core")
+    path = third_party("aria/closed_loop_trajectory.csv")
+    ours = Trajectory(path)
+    theirs = core.mps.read_closed_loop_trajectory(str(path))
     assert ours.times.tolist() == [round(pose.tracking_timestamp.total_seconds() * 1e6) * 1000 for pose in theirs]
     np.testing.assert_allclose(
         ours.world_from_device(np.arange(len(theirs))),

@@ -10,6 +10,7 @@ from official import save_peva
 from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from lwm_gym.core.noise import seeded_noise
 from lwm_gym.core.processes import Place
 from lwm_gym.policy.config import PolicyConfig
 from lwm_gym.policy.model import Policy
@@ -46,13 +47,15 @@ def test_muon_evens_out_singular_values():
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(windows, tmp_path):
-    objective, schedule = DepthObjective(ReprojectConfig(widths=(8, 8)), windows, None), Schedule(6, 4, save_every=2)
+    objective = DepthObjective(ReprojectConfig(widths=(8, 8)), windows, None)
+    schedule = Schedule(6, 4, save_every=2)
 
     def stop(step, figures):
         if step == 3:
             raise KeyboardInterrupt
 
-    whole, steps = fit(objective, schedule, tmp_path / "whole", ALONE, lambda *_: None), []
+    whole = fit(objective, schedule, tmp_path / "whole", ALONE, lambda *_: None)
+    steps = []
     with pytest.raises(KeyboardInterrupt):
         fit(objective, schedule, tmp_path / "cut", ALONE, stop)
     resumed = fit(objective, schedule, tmp_path / "cut", ALONE, lambda step, _: steps.append(step))
@@ -144,10 +147,8 @@ def test_the_paper_preset_trains_on_latents_the_same_with_and_without_their_cach
 def test_fine_tuning_starts_from_the_checkpoint_and_refuses_what_does_not_fit(actor_data, tmp_path, vae, capsys):
     job = ("--data", actor_data, "--steps 1 --batch-size 2 --learning-rate 1e-4 --out")
     lwm("train world-model --init peva-mini", *job, tmp_path / "tuned")
-    before, after = (
-        make().unwrapped.dynamics.world_model,
-        make(world_model=tmp_path / "tuned").unwrapped.dynamics.world_model,
-    )
+    before = make().unwrapped.dynamics.world_model
+    after = make(world_model=tmp_path / "tuned").unwrapped.dynamics.world_model
     assert 0 < (before.network.pos_embed - after.network.pos_embed).abs().max() < 1e-3
     assert before.trained_on < after.trained_on
     official = save_peva(tmp_path / "official", vae, inference={"crop": 1})
@@ -165,22 +166,22 @@ def test_fine_tuning_starts_from_the_checkpoint_and_refuses_what_does_not_fit(ac
 
 def test_a_frozen_encoder_stays_as_it_is_and_its_cache_changes_nothing(actor_data, tmp_path):
     windows = Windows([shutil.copytree(actor_data, tmp_path / "data")], 8, 1)
-    config, trained = (
-        PolicyConfig(frozen_encoder=True, waypoint_input="dots", width=24, layers=1, unet_widths=(8, 8)),
-        [],
-    )
+    config = PolicyConfig(frozen_encoder=True, waypoint_input="dots", width=24, layers=1, unet_widths=(8, 8))
+    torch.manual_seed(0)
+    start = Policy(config)
+    losses = []
     for cached in (False, True):
-        torch.manual_seed(0)
-        start = Policy(config)
-        encoder = start.vision_encoder.encoder.patch_embed.proj.weight.clone()
         objective = PolicyObjective(start, windows, None, cached=cached)
-        trained.append(
-            fit(objective, Schedule(2, 4, optimiser="adamw"), tmp_path / str(cached), ALONE, lambda *_: None)
-        )
-        assert trained[-1].vision_encoder.encoder.patch_embed.proj.weight.equal(encoder)
-        assert (objective.draw(Share.whole(0, 2)).tokens is not None) == cached
-    pairs = zip(*(model.parameters() for model in trained), strict=True)
-    assert torch.cat([(a - b).flatten() for a, b in pairs]).abs().mean() < 1e-5
+        trained = fit(objective, Schedule(2, 4, optimiser="adamw"), tmp_path / str(cached), ALONE, lambda *_: None)
+        encoders = (model.vision_encoder.encoder.state_dict() for model in (trained, start))
+        torch.testing.assert_close(*encoders, atol=0, rtol=0)
+        examples = objective.draw(Share.whole(0, 2))
+        assert (examples.tokens is not None) == cached
+        losses.append(objective.loss(start, examples, seeded_noise(0, 2)).item())
+    # The cache is float16. Weights would not do to compare, because Adam magnifies rounding in tiny gradients.
+    tokens = start.vision_encoder.tokens(examples.context.images)
+    torch.testing.assert_close(examples.tokens, tokens, atol=1e-4, rtol=1e-3)
+    assert losses[1] == pytest.approx(losses[0], rel=1e-4)
 
 
 def test_the_perceptual_loss_trains_a_guided_model(actor_data, tmp_path, monkeypatch):
