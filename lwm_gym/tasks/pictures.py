@@ -1,10 +1,11 @@
 """A task from two of the user's own pictures."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 from torch import Tensor
 
 from ..body.skeleton import DEFAULT_OFFSETS, POSE_DIM
@@ -13,6 +14,17 @@ from ..core.records import Task
 from .sources import TaskShape
 
 Picture = str | Path | Image.Image | np.ndarray
+
+_MALFORMED = (OSError, SyntaxError, ValueError, TypeError, struct.error)  # what Pillow's parsers raise
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}  # by EXIF orientation
 
 _STANDING = torch.zeros(POSE_DIM)
 _STANDING[2], _STANDING[3 + 3 * 8 : 3 + 3 * 11 : 3], _STANDING[3 + 3 * 12 :: 3] = 0.95, 1.4, -1.4  # arms hanging
@@ -23,17 +35,39 @@ def read_picture(picture: Picture, size: int) -> Tensor:
     try:
         if isinstance(picture, str | Path):
             with Image.open(Path(picture).expanduser()) as file:
-                return read_picture(file, size)
-        image = ImageOps.exif_transpose(picture) if isinstance(picture, Image.Image) else _from_array(picture)
+                image = _upright(file)
+        else:
+            image = _upright(picture) if isinstance(picture, Image.Image) else _from_array(picture)
         if image.mode.startswith(("I", "F")):  # converting these would clip them, not scale them
-            image = _from_array(np.array(image).astype(np.uint16 if image.mode.startswith("I") else float))
+            image = _from_deep(np.array(image))
         flat = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
-    except (OSError, TypeError, Image.DecompressionBombError) as error:
+    except (*_MALFORMED, Image.DecompressionBombError) as error:
         name = picture if isinstance(picture, str | Path) else f"this {type(picture).__name__}"
         raise ValueError(
             f"cannot read {name} as a picture ({error}); use a PNG, a JPEG or an (H, W, 3) array"
         ) from error
     return torch.from_numpy(np.array(ImageOps.fit(flat, (size, size), Image.Resampling.LANCZOS))).permute(2, 0, 1)
+
+
+def _upright(image: Image.Image) -> Image.Image:
+    """A copy, turned as its EXIF says. Pillow's own way also rewrites the other tags, and fails if one is malformed."""
+    image.load()  # which turns a TIFF, and clears its tag
+    try:
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except _MALFORMED:
+        turn = None
+    return image.copy() if turn is None else image.transpose(turn)
+
+
+def _from_deep(values: np.ndarray) -> Image.Image:
+    """Grey `values` (H, W) of 16 or 32 bits. Files do not state their white, so it is the least usual one that fits."""
+    whites = [1, 255, 65535] if values.dtype.kind == "f" else [255, 65535, 2**31 - 1]
+    peak = values.max()
+    white = next((white for white in whites if peak <= white), None)
+    # In 32 bits, values just over one white are not a picture that is nearly black by the next.
+    if white is None or values.min() < 0 or (values.itemsize > 2 and white != whites[0] and peak < white / 16):
+        raise TypeError(f"its values run from {values.min():g} to {peak:g}, so it is unclear which is white")
+    return _from_array(values / white)
 
 
 def _from_array(picture: np.ndarray) -> Image.Image:
