@@ -13,11 +13,13 @@ from ..core.errors import check_count
 from ..core.storage import replacing
 from ..datasets.dataset import Dataset, Header
 from ..datasets.splits import Grouping, split_dataset
-from ..importers.mocap.files import SUFFIXES
+from ..importers.mocap.files import is_motion
+from ..importers.mocap.kinds import KINDS
 from ..importers.mocap.retarget import Hints
 from ..importers.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
 from ..importers.replay import import_motion, record_actor
-from ..tasks.benchmark import HOMES, Homes, Manifest, Split, build_benchmark
+from ..importers.takes import identify_takes
+from ..tasks.benchmark import HOMES, Homes, Manifest, Split, build_benchmark, build_cmu_benchmark
 from ..viz.datasets import draw_dataset
 from .console import messages, progress_bar, results
 from .parallel import run_jobs
@@ -39,7 +41,7 @@ def _find(source: Path) -> list[Path]:
     for path in sorted(source.glob("[!.]*")):
         if path.is_dir() and not source.resolve().is_relative_to(path.resolve()):  # a link may lead back up
             found += _find(path)
-        elif path.suffix.lower() in SUFFIXES:
+        elif is_motion(path):
             found.append(path)
     return found
 
@@ -70,15 +72,16 @@ def import_sources(
     seed: int = 0,
     hints: Annotated[Hints, tyro.conf.arg(name="")] = _HINTS,
 ) -> None:
-    """Import Nymeria, raw or processed; or retarget BVH and MVNX files and replay them in simulated homes.
+    """Import Nymeria, raw or processed; or retarget motion files and replay them in simulated homes.
 
     Args:
-        sources: Motion files, sequence folders, or folders to search for either.
+        sources: Motion files (BVH, MVNX, AMASS or AMC), sequence folders, or folders to search for either.
         out: The dataset folder. An existing dataset is added to.
         image_size: Pixels across a frame. By default 224 for Nymeria, and 64 for motion files.
         workers: Processes. By default up to one a core, and at most 16.
         metadata: Nymeria's dataset_metadata.json, which has the locations. By default, the one in or beside a source.
-        subject: Who is moving in motion files. By default, the name of each file's folder.
+        subject: Who is moving in motion files. By default, the name of each file's folder. A file that the dataset
+            already has keeps its subject.
         homes: The homes that the bundled models trained in, or ones that they never saw.
         replays: Replays per motion file. Those after the first vary in phase, speed, side and head tilt.
         seed: Chooses the homes and placements.
@@ -88,9 +91,12 @@ def import_sources(
     for source in sources:
         if not (found := _find(source)):
             raise FileNotFoundError(
-                f"{source} is not a motion file, or a folder with such files or Nymeria's sequences"
+                f"{source} is not a motion file, or a folder with such files or Nymeria's sequences; "
+                f"the kinds of motion file that are read are {KINDS}"
             )
         paths += found
+    if any(path.suffix.lower() == ".amc" for path in paths):  # which find their skeletons themselves
+        paths = [path for path in paths if path.suffix.lower() != ".asf"]
     if len(kinds := {path.is_dir() for path in paths}) != 1:
         raise ValueError("name either motion files or Nymeria's sequences; their cameras differ, so they cannot mix")
     jobs: dict[str, Callable[[], str]] = {}
@@ -105,9 +111,11 @@ def import_sources(
             jobs[str(path)] = partial(import_sequence, dataset, path, attributes.get(path.resolve().name))
     else:
         dataset, useful = Dataset.create(out, Header(image_size or 64)), len(paths) * replays // _FILES_PER_WORKER
-        for path in paths:
-            who = subject or path.resolve().parent.name
-            jobs[str(path)] = partial(import_motion, dataset, path, who, HOMES[homes], replays, seed, hints)
+        takes, remarks = identify_takes(dataset, paths, subject)
+        for remark in remarks:
+            messages.print(remark)
+        for path, who, clips in takes:
+            jobs[str(path)] = partial(import_motion, dataset, path, who, HOMES[homes], replays, seed, hints, clips)
     _run(dataset, jobs, min(useful, os.cpu_count() or 1, 16) if workers is None else workers)
 
 
@@ -135,7 +143,7 @@ def generate(
 
 
 def benchmark(
-    mocap: Path, /, out: Path, split: Split = "test", homes: Homes = "training", image_size: int = 64
+    mocap: Path, /, out: Path, split: Split = "test", homes: Homes = "training", image_size: int = 64, cmu: bool = False
 ) -> None:
     """Build the planning benchmark's tasks as a dataset folder.
 
@@ -145,8 +153,10 @@ def benchmark(
         split: Tune on val, report on test.
         homes: The homes that the bundled models trained in, or ones that they never saw.
         image_size: Pixels across a frame.
+        cmu: Build only the CMU tasks, from CMU's own ASF/AMC files at any depth in the folder.
     """
-    _summarise(build_benchmark(Manifest.load(split), mocap.expanduser(), homes, out, image_size))
+    build = build_cmu_benchmark if cmu else build_benchmark
+    _summarise(build(Manifest.load(split), mocap.expanduser(), homes, out, image_size))
 
 
 def split(

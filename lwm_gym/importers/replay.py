@@ -1,7 +1,6 @@
 """Fills a dataset by replaying motion in simulated homes."""
 
-import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from ..sim.actor import act_out
 from ..sim.homes import make_home
 from ..sim.placement import Placement, find_placement, place
 from ..sim.render import render
-from .mocap.files import read_motion
+from .mocap.files import hash_motion, read_motion
 from .mocap.motion import Motion
 from .mocap.retarget import Hints
 
@@ -52,27 +51,37 @@ def find_home(
 
 
 def import_motion(
-    dataset: Dataset, path: Path, subject: str, homes: Sequence[int], replays: int, seed: int, hints: Hints
+    dataset: Dataset,
+    path: Path,
+    subject: str,
+    homes: Sequence[int],
+    replays: int,
+    seed: int,
+    hints: Hints,
+    clips: Collection[str] = (),
 ) -> str:
     """Add a motion file. Returns a remark if some of its frames found no room in a home.
 
-    Replays after the first are varied for training. Importing a file again adds only what is missing.
+    Replays after the first are varied for training. Importing a file again adds only what is missing, even under
+    another name if `clips` are those that the dataset has of it.
     """
     motion = read_motion(path, hints)
     if len(original := motion.resample()) < _SHORTEST:
         raise ValueError(f"cannot import {path}: it lasts {len(motion.poses) / motion.fps:.1f} s, and a task needs 2 s")
-    with path.open("rb") as file:
-        hashed = hashlib.file_digest(file, "sha256")
-    stem, source = file_name(path.stem), hashed.hexdigest()[:SOURCE_DIGITS]
+    hashed = hash_motion(path)
+    source = hashed.hexdigest()[:SOURCE_DIGITS]
     settings = [seed, homes[0], hints.up, subject, *sorted(hints.joints.items()), *["mirrored"] * hints.mirrored]
+    # Only those that are set count, so that a dataset made without them is added to under the same names.
+    settings += [str(hint) for hint in (hints.head_axes, hints.centre_head, hints.fps) if hint]
     hashed.update(" ".join(map(str, settings)).encode())
     digest = hashed.hexdigest()[:8]
+    clip = next((name for name in clips if name.endswith(f"-{digest}")), f"{file_name(path.stem)}-{digest}")
     kept = np.zeros(len(original), bool)
     for replay in range(replays):
         rng = np.random.default_rng([int(digest, 16), replay])
         poses = _vary(motion, replay, rng) if replay else original
         for start, home, piece in _pieces(poses, 0, homes, rng):
-            record(dataset, f"{stem}-{digest}-{replay}-{start}", f"{stem}-{digest}", subject, source, home, piece)
+            record(dataset, f"{clip}-{replay}-{start}", clip, subject, source, home, piece)
             kept[start : start + len(piece)] |= replay == 0
     if not kept.any():
         raise ValueError(f"cannot import {path}: no 2 s of it fit in a home (it runs too far, or climbs too high)")

@@ -2,14 +2,16 @@
 
 import hashlib
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.kinematics import mje
+from ..body.skeleton import FPS
 from ..core.storage import read_record, write_record
 from ..datasets.dataset import Dataset, Header
 from ..importers.mocap.files import read_motion
@@ -24,6 +26,7 @@ HOMES: dict[Homes, range] = {"training": TRAINING_HOMES, "unseen": UNSEEN_HOMES}
 
 _KIND = "lwm-gym benchmark manifest"
 _PAST, _HORIZON, _PER_CLIP, _MEAN_MJE = 3, 8, 4, 0.7
+_MJE_TOLERANCE = 0.005  # metres, between a task in CMU's own file and in its conversion to BVH
 
 
 @dataclass(frozen=True)
@@ -97,14 +100,43 @@ def draw_manifest(mocap: Path, subjects: dict[str, str], count: int, seed: int) 
 
 def build_benchmark(manifest: Manifest, mocap: Path, homes: Homes, folder: Path, image_size: int = 64) -> Dataset:
     """Render the manifest's tasks into a dataset folder, after checking that the clips and homes are the right ones."""
-    names = [f"{Path(entry.clip).stem}-{entry.frame}-home{entry.sites[homes].home}" for entry in manifest.tasks]
     for entry in manifest.tasks:
         if not (mocap / entry.clip).is_file() or _sha256(mocap / entry.clip) != entry.clip_sha256:
             raise ValueError(f"{mocap / entry.clip} is missing, or is not the benchmark's; see docs/benchmark.md")
+    motions = {clip: read_motion(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
+    return _render(manifest, motions, homes, folder, image_size)
+
+
+def build_cmu_benchmark(manifest: Manifest, cmu: Path, homes: Homes, folder: Path, image_size: int = 64) -> Dataset:
+    """Render the manifest's CMU tasks from CMU's own ASF/AMC files, which may be at any depth in `cmu`.
+
+    The manifest has no digests of those files, so each task is checked by its starting MJE.
+    """
+    tasks = [entry for entry in manifest.tasks if Path(entry.clip).name.startswith("cmu_")]
+    wanted = {entry.clip: f"{Path(entry.clip).stem.removeprefix('cmu_')}.amc" for entry in tasks}
+    found = {path.name.lower(): path for path in sorted(cmu.rglob("*.[aA][mM][cC]"))}
+    if missing := sorted(set(wanted.values()) - set(found)):
+        raise FileNotFoundError(
+            f"{cmu} lacks {', '.join(missing)}; get them, and their subjects' .asf files, from mocap.cs.cmu.edu"
+        )
+    motions = {clip: read_motion(found[name]).resample() for clip, name in wanted.items()}
+    for entry in tasks:
+        ends = motions[entry.clip][entry.frame :: _HORIZON][:2]
+        if len(ends) < 2 or abs(float(mje(ends[0], ends[1])[2]) - entry.initial_mje) > _MJE_TOLERANCE:
+            raise ValueError(
+                f"{found[wanted[entry.clip]]} does not have the benchmark's motion at {entry.frame / FPS:g} s; "
+                "download it and its .asf file again"
+            )
+    return _render(replace(manifest, tasks=tasks), motions, homes, folder, image_size)
+
+
+def _render(manifest: Manifest, motions: dict[str, Tensor], homes: Homes, folder: Path, image_size: int) -> Dataset:
+    """`motions` has each clip's poses (T, 48) at 4 frames a second."""
+    names = [f"{Path(entry.clip).stem}-{entry.frame}-home{entry.sites[homes].home}" for entry in manifest.tasks]
+    for entry in manifest.tasks:
         if make_home(entry.sites[homes].home).digest() != entry.sites[homes].home_digest:
             raise ValueError(f"home {entry.sites[homes].home} is not built as the manifest says; reinstall lwm-gym")
     dataset = Dataset.create(folder, Header(image_size, tasks=tuple((name, _PAST) for name in names)))
-    motions = {clip: read_motion(mocap / clip).resample() for clip in {entry.clip for entry in manifest.tasks}}
     for name, entry in zip(names, manifest.tasks, strict=True):
         site, window = entry.sites[homes], motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
         clip, source = Path(entry.clip).stem, entry.clip_sha256[:SOURCE_DIGITS]

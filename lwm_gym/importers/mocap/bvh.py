@@ -3,28 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy.spatial.transform import Rotation
-from torch import Tensor
 
-from .motion import check_timing
+from .animation import MAX_JOINTS, Animation, Track, animate, check_size, check_values
+from .kinds import bad_line
 
-MAX_JOINTS, MAX_NESTING, MAX_JOINT_FRAMES = 1024, 128, 20_000_000
-_MAX_HEADER, _CHANNELS = 2**21, {f"{axis}{kind}" for axis in "xyz" for kind in ("position", "rotation")}
-
-
-class Animation(NamedTuple):
-    """A rig's J joints over T frames, in the file's own axes and unit. End sites count as joints, with no name."""
-
-    names: list[str]
-    parents: list[int]  # -1 for a root; otherwise earlier in the list
-    rest: Tensor  # (J, 3) positions with every rotation at zero
-    points: Tensor  # (T, J, 3)
-    turns: Tensor  # (T, J, 3, 3) from each joint's frame to the world's
-    fps: float
+MAX_NESTING = 128
+_MAX_HEADER = 2**21
+_CHANNELS = {f"{axis}{kind}" for axis in "xyz" for kind in ("position", "rotation")}
 
 
 @dataclass
@@ -36,24 +24,23 @@ class _Joint:
 
 
 def read_bvh(path: Path) -> Animation:
+    """Every row of the file, calibration poses included."""
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         joints, frames, frame_time = _read_header(iter(lambda: file.readline(_MAX_HEADER), ""))
         fps = 1 / frame_time if frame_time > 0 else 0.0
         fps = float(round(fps)) if fps < 1e6 and abs(round(fps) - fps) < 1e-4 * fps else fps  # 0.033333 s means 30
-        check_timing(frames, fps)
-        if frames * len(joints) > MAX_JOINT_FRAMES:
-            raise ValueError(f"its joints times its frames are over the limit of {MAX_JOINT_FRAMES:,}; split the take")
-        table = np.loadtxt((line for line in file if line.strip()), ndmin=2, max_rows=frames + 1)
-    if table.shape != (wanted := (frames, sum(len(joint.channels) for joint in joints))):
+        check_size(len(joints), frames, fps)
+        table = np.loadtxt((line for line in file if line.strip()), ndmin=2, max_rows=frames + 2)
+    channels = sum(len(joint.channels) for joint in joints)
+    # Exporters disagree on whether the count includes frame 0, so it may be off by one either way.
+    if abs(len(table) - frames) > 1 or len(table) < 2 or table.shape[1] != channels:
+        rows = "more" if len(table) > frames + 1 else len(table)
         raise ValueError(
-            f"it declares {wanted[0]} frames of {wanted[1]} values, but has {table.shape}; export it again"
+            f"it declares {frames} frames of {channels} values, but has {rows} rows of {table.shape[1]}; "
+            "correct its Frames line, or export it again"
         )
-    if not (np.abs(table) < 1e12).all():
-        raise ValueError("it has values that are not numbers, or are far too large; export it again")
-    turning = [column for joint in joints[1:] for name, column in joint.channels.items() if "rot" in name]
-    angles = table[:2, turning].round(3)
-    calibration = frames > 2 and not angles[0].any() and angles[1].any()  # an exporter's first pose, and not motion
-    return _animate(joints, table[int(calibration) :], fps)
+    check_values(table)
+    return animate((_track(joint, table) for joint in joints), len(joints), len(table), fps)
 
 
 def _read_header(lines: Iterator[str]) -> tuple[list[_Joint], int, float]:
@@ -83,28 +70,21 @@ def _read_header(lines: Iterator[str]) -> tuple[list[_Joint], int, float]:
                 raise ValueError
             del inside[max(1, len(inside) - line.count("}")) :]
         except (ValueError, IndexError):
-            raise ValueError(f"line {number} is not BVH in UTF-8: {line.strip()[:60]!r}; export it again") from None
+            raise bad_line(number, line, "BVH") from None
     raise ValueError("it ends before its motion begins; export it again")
 
 
-def _animate(joints: list[_Joint], table: np.ndarray, fps: float) -> Animation:
-    """Forward kinematics."""
-    rest, points = np.zeros((len(joints) + 1, 3)), np.zeros((len(joints) + 1, len(table), 3))
-    turns = np.empty((len(joints) + 1, len(table), 3, 3), np.float32)
-    turns[-1] = np.eye(3)  # the last row is the world, which is the roots' parent
-    for number, joint in enumerate(joints):
-        place, offset = np.tile(joint.offset, (len(table), 1)), np.array(joint.offset)
-        angles = {name[0].upper(): column for name, column in joint.channels.items() if name.endswith("rotation")}
-        for axis, name in enumerate(("xposition", "yposition", "zposition")):
-            if name in joint.channels:
-                place[:, axis] = table[:, joint.channels[name]]
-        # Most exporters' positions take the offset's place. Those that add to it leave them near zero.
-        if joint.parent >= 0 and np.abs(place).max() < 0.2 * np.abs(offset).max():
-            place += offset
-        order, columns = "".join(angles), list(angles.values())
-        turn = Rotation.from_euler(order, table[:, columns], degrees=True).as_matrix() if order else np.eye(3)
-        points[number] = points[joint.parent] + (turns[joint.parent] @ place[..., None])[..., 0]
-        turns[number], rest[number] = turns[joint.parent] @ turn, rest[joint.parent] + offset
-    still, moving, turning = (torch.from_numpy(part[:-1]).float() for part in (rest, points, turns))
-    names, parents = [joint.name for joint in joints], [joint.parent for joint in joints]
-    return Animation(names, parents, still, moving.swapaxes(0, 1), turning.swapaxes(0, 1), fps)
+def _track(joint: _Joint, table: np.ndarray) -> Track:
+    """`table` is (T, channels)."""
+    offset = np.array(joint.offset)
+    places = np.tile(offset, (len(table), 1))
+    for axis, name in enumerate(("xposition", "yposition", "zposition")):
+        if name in joint.channels:
+            places[:, axis] = table[:, joint.channels[name]]
+    # Most exporters' positions take the offset's place. Those that add to it leave them near zero.
+    if joint.parent >= 0 and np.abs(places).max() < 0.2 * np.abs(offset).max():
+        places += offset
+    angles = {name[0].upper(): column for name, column in joint.channels.items() if name.endswith("rotation")}
+    order = "".join(angles)
+    turns = Rotation.from_euler(order, table[:, [*angles.values()]], degrees=True).as_matrix() if order else np.eye(3)
+    return Track(joint.name, joint.parent, offset, places, turns)

@@ -17,6 +17,7 @@ _FASTEST = 20.0  # metres a second
 
 
 def check_timing(samples: int, fps: float) -> None:
+    """Refuses a take whose length or rate is past the limits."""
     if not (2 <= samples <= MAX_SAMPLES and 1 <= fps <= 10_000 and samples / fps <= MAX_FRAMES / FPS):
         raise ValueError(
             f"it has {samples} frames at {fps:g} fps, and the limits are 2 to {MAX_SAMPLES:,} frames, 1 to 10,000 fps "
