@@ -76,13 +76,18 @@ class PolicyConfig:
         if self.waypoint_input == "dots" and self.goal != "waypoints":
             raise ValueError("dots can show only 2-D waypoints; set waypoint_input to 'coordinates'")
         # timm would fetch a name with a source in front, and would open files for some of its options.
-        if ":" in self.encoder or not timm.is_model(self.encoder):
+        if ":" in self.encoder or not timm.is_model(self.encoder_name):
             raise ValueError(f"timm has no encoder {self.encoder!r}.{nearest(self.encoder, timm.list_models())}")
         for name, value in self.encoder_options.items():
             if name not in _ENCODER_OPTIONS:
                 raise ValueError(f"encoder_options can hold {', '.join(_ENCODER_OPTIONS)}, but not {name!r}")
             if name in _ENCODER_LIMITS:
                 check_count(name, value, 0, _ENCODER_LIMITS[name])
+
+    @property
+    def encoder_name(self) -> str:
+        """Without any `@revision`, which concerns only the download of its pretrained weights."""
+        return self.encoder.partition("@")[0]
 
     @property
     def waypoint_size(self) -> int:

@@ -53,7 +53,7 @@ class ContextEncoder(nn.Module):
         super().__init__()
         self.config, width = config, config.width
         self.encoder = timm.create_model(
-            config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options
+            config.encoder_name, img_size=config.image_size, num_classes=0, **config.encoder_options
         ).requires_grad_(not config.frozen_encoder)
         self.compress_obs_enc = _mlp(self.encoder.num_features, width)
         self.compress_goal_enc = _mlp(self.encoder.num_features, width)
@@ -118,7 +118,7 @@ class NomadEncoder(nn.Module):
         super().__init__()
         self.config = config
         self.obs_encoder, self.goal_encoder = (
-            timm.create_model(config.encoder, num_classes=config.width, in_chans=channels) for channels in (3, 6)
+            timm.create_model(config.encoder_name, num_classes=config.width, in_chans=channels) for channels in (3, 6)
         )
         self.sa_encoder = _transformer(config)
 
