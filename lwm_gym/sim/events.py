@@ -1,12 +1,14 @@
 """What happens between a body and a home. Poses are (T, 48), in the home's frame."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import joint_positions
-from ..body.skeleton import CHEST, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
+from ..body.skeleton import CHEST, DEFAULT_OFFSETS, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
 from .placement import leg_points
 from .render import render_depth
 from .solids import Home
@@ -14,6 +16,25 @@ from .solids import Home
 _BODY_RADIUS = 0.08  # metres
 _GRASP = 0.12  # metres from the wrist to a thing that is in reach
 _SPACING = 0.1  # metres between checks along the way, which is less than a wall's thickness
+_VIEW_SIZE = 8  # pixels across
+IN_SIGHT = 0.25
+"""The share of a goal's view that must show in another view, for the goal to be in sight from there."""
+
+
+class CoarseViews(NamedTuple):
+    """What T cameras see at P pixels each. Metres, in the home's frame."""
+
+    origins: Tensor  # (T, 3)
+    axes: Tensor  # (T, 3, 3)
+    depth: Tensor  # (T, P)
+    points: Tensor  # (T, P, 3)
+
+
+class Sight(NamedTuple):
+    """Shares of what a later view shows, as seen from an earlier one."""
+
+    in_view: float
+    unhidden: float  # in view or not, nothing stands in the way
 
 
 def collides(home: Home, poses: Tensor) -> bool:
@@ -32,16 +53,33 @@ def reaching_hands(home: Home, poses: Tensor) -> np.ndarray:
 
 def in_bedroom(home: Home, poses: Tensor) -> np.ndarray:
     """(T,) bool: which side of the doorway the pelvis is on."""
-    return poses[:, 0].numpy() > (home.rooms[0, 3] + home.rooms[1, 0]) / 2
+    return poses[:, 0].numpy() > home.divide
+
+
+def coarse_views(home: Home, camera: Camera, poses: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> CoarseViews:
+    """The surfaces that `poses` look at."""
+    depth = render_depth(home, camera, _VIEW_SIZE, poses, offsets).flatten(1)
+    origins, axes = camera.extrinsics(poses, offsets)
+    points = (pixel_rays(camera.lens, _VIEW_SIZE).view(-1, 3) * depth[..., None]) @ axes.mT + origins[:, None]
+    return CoarseViews(origins, axes, depth, points)
+
+
+def sight(home: Home, camera: Camera, views: CoarseViews, earlier: int = 0) -> Sight:
+    """How much of the view after number `earlier` shows from that one, however small."""
+    origin = views.origins[earlier]
+    rays = views.points[earlier + 1] - origin
+    local = rays @ views.axes[earlier]
+    framed = (camera.lens.project(local).abs() < 0.5).all(-1) & camera.lens.in_range(local)
+    unhidden = home.free_range(origin.numpy(), rays.numpy()) > 1 - _SPACING / rays.norm(dim=-1).numpy()
+    return Sight(float((unhidden & framed.numpy()).mean()), float(unhidden.mean()))
 
 
 def seen_before(home: Home, camera: Camera, poses: Tensor, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The share of the view at each of the frames `ends` that was in plain sight at `starts`, of the same shape."""
-    size = 8
-    depth = render_depth(home, camera, size, poses).flatten(1)
-    origins, axes = camera.extrinsics(poses)
-    points = (pixel_rays(camera.lens, size).view(-1, 3) * depth[..., None]) @ axes.mT + origins[:, None]
-    local = (points[ends] - origins[starts][..., None, :]) @ axes[starts]
+    size = _VIEW_SIZE
+    views = coarse_views(home, camera, poses)
+    depth = views.depth
+    local = (views.points[ends] - views.origins[starts][..., None, :]) @ views.axes[starts]
     where = camera.lens.project(local)
     x, y = ((where + 0.5) * size).long().clamp(0, size - 1).unbind(-1)
     # Neither behind something, nor so far off that it must be much enlarged.

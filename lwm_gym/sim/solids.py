@@ -25,6 +25,11 @@ class Home:
     rooms: np.ndarray  # (2, 12) float32: lower corner, upper corner, lamp position, lamp colour
     handles: np.ndarray  # (M, 5) float32: a free point by an object that a hand may reach, and the xy way to face it
 
+    @property
+    def divide(self) -> float:
+        """The x of the middle of the wall between the rooms."""
+        return float(self.rooms[0, 3] + self.rooms[1, 0]) / 2
+
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """(..., 3) -> (...,) metres to the nearest wall or furniture; 0 inside one, or outside the home."""
         obstacles = self.solids[self.solids[:, 5] > FLOOR_COVERING]
@@ -32,6 +37,15 @@ class Home:
         squared = sum(np.maximum(low - along, along - high).clip(0) ** 2 for along, low, high in spans)
         indoors = ((points[..., :2] > self.rooms[0, :2]) & (points[..., :2] < self.rooms[-1, 3:5])).all(-1)
         return np.sqrt(np.min(squared, -1)) * (indoors & (points[..., 2] < self.rooms[0, 5]))
+
+    def free_range(self, origin: np.ndarray, rays: np.ndarray) -> np.ndarray:
+        """(R,): the multiple of each of `rays` (R, 3) at which it first meets a solid's box, from `origin` (3,)."""
+        inverse = 1 / np.where(rays == 0, np.float32(1e-9), rays).T[..., None]
+        low = (self.solids[:, :3] - origin).T.copy()[:, None] * inverse
+        high = (self.solids[:, 3:6] - origin).T.copy()[:, None] * inverse
+        enter = np.minimum(low, high).max(0)
+        leave = np.maximum(low, high).min(0)
+        return np.where((enter <= leave) & (enter > 0), enter, np.inf).min(1)
 
     def digest(self) -> str:
         """Changes when the home's geometry, materials or lamps do."""

@@ -1,15 +1,17 @@
 """The world model's interface: observe once, roll joint actions out from the state, and decode on request."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from ..body.camera import Camera
+from ..body.limits import limit_actions
 from ..body.poses import integrate
 from ..core.batched import Batched
 from ..core.noise import Noise
@@ -70,6 +72,8 @@ class WorldModel(Part, ABC):
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
     oracle: bool = False
     """Whether it is given the hidden room, as `Context.scene`."""
+    constrained: bool = False
+    """Whether `move` holds the body to its joint and speed limits, and to any surfaces that the model knows."""
 
     @abstractmethod
     def encode(self, latent: Any, seen: Context) -> Any:
@@ -85,8 +89,16 @@ class WorldModel(Part, ABC):
 
     def move(self, state: State, joint_actions: Tensor) -> Trajectory:
         """Where `joint_actions` (N, T, 48) take the body. By default nothing is in its way."""
+        if self.constrained:
+            joint_actions = limit_actions(state.pose, joint_actions)
         contacts = torch.zeros_like(joint_actions[..., 0], dtype=torch.bool)
         return Trajectory(integrate(state.pose, joint_actions), joint_actions, contacts)
+
+    def with_constraints(self, constrained: bool) -> Self:
+        """A copy that shares the weights, with `constrained` set."""
+        model = copy.copy(self)
+        model.constrained = constrained
+        return model
 
     def at_size(self, image_size: int) -> "WorldModel":
         """The same model with pictures `image_size` across; or itself, if it has only one size."""

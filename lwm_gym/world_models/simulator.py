@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from ..body.camera import Camera
-from ..body.poses import transform
+from ..body.poses import euler_to_matrix, rotate, transform
 from ..core.noise import Noise
 from ..core.protocols import Fidelity
 from ..core.records import Context, Scene
+from ..sim.contacts import Slide, slide
 from ..sim.homes import make_home
 from ..sim.render import render_colours
 from .base import State, Trajectory, WorldModel, stack_poses
@@ -21,6 +24,7 @@ class Simulator(WorldModel):
 
     image_size: int = 64
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
+    constrained: bool = True
     oracle = True
 
     def __post_init__(self) -> None:
@@ -34,6 +38,24 @@ class Simulator(WorldModel):
             raise ValueError("'sim' needs a task that was recorded in a simulated home; use a learned world model")
         return seen.scene
 
+    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
+        """The home stops the body, which slides along it. A frame whose posture does not fit is not made at all."""
+        if not self.constrained:
+            return super().move(state, joint_actions)
+        refused = torch.zeros_like(joint_actions[..., 0], dtype=torch.bool)
+        while True:  # standing still always fits, so each round gets at least one frame further
+            free = super().move(state, joint_actions.masked_fill(refused[..., None], 0))
+            path = torch.cat([state.pose[:, None].expand(len(refused), -1, -1), free.poses], 1)
+            shifts, contacts, wedged = (torch.from_numpy(part).to(path.device) for part in self._slide(state, path))
+            if not wedged.any():
+                break
+            refused = refused | wedged
+        if not contacts.any():
+            return replace(free, contacts=refused)
+        shifts = rotate(euler_to_matrix(state.latent.origins[:, None, 3:]).mT, shifts.to(path))
+        steps = rotate(euler_to_matrix(path[:, :-1, 3:6]).mT, shifts.diff(dim=1, prepend=0 * shifts[:, :1]))
+        return Trajectory(_shifted(free.poses, shifts), _shifted(free.joint_actions, steps), contacts | refused)
+
     def advance(self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int) -> list[Scene]:
         return [state.latent] * last
 
@@ -42,3 +64,18 @@ class Simulator(WorldModel):
         poses = transform(stack_poses(states), scene.origins[:, None])
         homes = [make_home(seed) for seed in scene.homes]
         return render_colours(homes, self.camera, self.image_size, poses, states[0].offsets[:, None])
+
+    def _slide(self, state: State, path: Tensor) -> Slide:
+        """For `path` (N, T + 1, 48) in the episode frame, where all rows share a home or each has its own."""
+        scene: Scene = state.latent
+        groups = len(scene.homes)
+        poses = transform(path, scene.origins[:, None]).chunk(groups)
+        offsets = state.offsets.expand(len(path), -1, -1).chunk(groups)
+        rows = zip(scene.homes, poses, offsets, strict=True)
+        slides = [slide(make_home(seed), self.camera, *bodies) for seed, *bodies in rows]
+        return Slide(*map(np.concatenate, zip(*slides, strict=True)))
+
+
+def _shifted(values: Tensor, metres: Tensor) -> Tensor:
+    """Poses or actions (..., 48), with `metres` (..., 3) added to the translation."""
+    return torch.cat([values[..., :3] + metres, values[..., 3:]], -1)

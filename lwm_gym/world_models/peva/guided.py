@@ -49,6 +49,7 @@ class GuidedPeva(WorldModel):
     """
 
     differentiable = True
+    constrained = True
     weights: Peva
 
     def __init__(self, weights: Peva, image_size: int | None = None) -> None:
@@ -63,7 +64,7 @@ class GuidedPeva(WorldModel):
         self.bytes_per_row = weights.bytes_per_row + self.guide.bytes_per_row
 
     def at_size(self, image_size: int) -> "GuidedPeva":
-        return GuidedPeva(self.weights, image_size)
+        return GuidedPeva(self.weights, image_size).with_constraints(self.constrained)
 
     def encode(self, latent: GuidedLatent | None, seen: Context) -> GuidedLatent:
         memories = self.guide.encode(None if latent is None else latent.memories, seen)

@@ -24,6 +24,7 @@ class Reproject(WorldModel):
     """Its latent is `Memories`. It imagines nothing, so a rollout leaves them as they are and decoding is the work."""
 
     differentiable = True
+    constrained = True
     weights: DepthModel
 
     def __init__(self, weights: DepthModel, image_size: int | None = None) -> None:
@@ -35,7 +36,7 @@ class Reproject(WorldModel):
         self.bytes_per_row = 400 * (self.image_size**2 + weights.config.image_size**2)
 
     def at_size(self, image_size: int) -> "Reproject":
-        return Reproject(self.weights, image_size)
+        return Reproject(self.weights, image_size).with_constraints(self.constrained)
 
     def encode(self, latent: Memories | None, seen: Context) -> Memories:
         keyframes = observe_keyframes(self.weights, seen)
