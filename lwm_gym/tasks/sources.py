@@ -24,6 +24,7 @@ from ..sim.events import in_bedroom, reaching_hands, seen_before
 from ..sim.homes import TRAINING_HOMES, make_home
 from ..sim.render import render
 from ..sim.solids import Home
+from .shape import TaskShape
 
 MIN_DISTANCE = 0.1  # metres
 # What generated tasks aim for in their first attempts: a share of each goal's view, and mean metres a goal.
@@ -40,50 +41,6 @@ def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor 
     counted = seen | (torch.tensor(LEAVES) == HEAD)
     moved = (joint_positions(goal, offsets) - joint_positions(start, offsets))[:, LEAVES].norm(dim=-1)
     return (seen.any(1) & ((moved * counted).sum(1) / counted.sum(1) >= MIN_DISTANCE)).numpy()
-
-
-def frames_before(start: int, count: int) -> list[int]:
-    """The context's frames, up to `start`. A short past repeats the first."""
-    return [max(frame, 0) for frame in range(start + 1 - count, start + 1)]
-
-
-@dataclass(frozen=True)
-class TaskShape:
-    """What an env needs its tasks to look like."""
-
-    camera: Camera
-    image_size: int
-    context_frames: int
-    goals: int
-    horizon: int  # frames between goals
-    history: int = 0  # frames before the context, which a task brings too
-
-    @property
-    def frames_shown(self) -> int:
-        """The frames of a task's past, and of an observation."""
-        return self.history + self.context_frames
-
-    @property
-    def span(self) -> int:
-        return self.goals * self.horizon
-
-    def cut(
-        self,
-        clip: str,
-        poses: Tensor,
-        start: int,
-        images: Callable[[list[int]], Tensor],
-        offsets: Tensor,
-        home: int | None,
-    ) -> Task:
-        """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
-        past = frames_before(start, self.frames_shown)
-        goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
-        seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
-        actions = actions_along(poses[start : start + self.span + 1])
-        return Task(
-            f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera
-        )
 
 
 @dataclass(frozen=True)
