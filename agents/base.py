@@ -1,5 +1,6 @@
 """What every agent shares: seeding, following a plan to its end, and SB3's interface."""
 
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -7,12 +8,15 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from lwm_gym.core.errors import check_count
-from lwm_gym.core.records import Iterate
-from lwm_gym.envs.actions import check_actions
-from lwm_gym.envs.lookahead import Lookahead, Outlook
-from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
-from lwm_gym.envs.unwrapping import unwrap
+from lwm_gym.core.torch_defaults import torch_defaults
+
+with torch_defaults():  # modules make their constant tensors as they are imported
+    from lwm_gym.core.errors import check_count
+    from lwm_gym.core.records import Iterate
+    from lwm_gym.envs.actions import check_actions
+    from lwm_gym.envs.lookahead import Lookahead, Outlook
+    from lwm_gym.envs.observations import MAX_DEADLINE, Observation, check_observation
+    from lwm_gym.envs.unwrapping import unwrap
 
 
 class _Remainder(NamedTuple):
@@ -38,6 +42,13 @@ class Agent(ABC):
     """What its last search would have returned after each iteration."""
     unused_plan: np.ndarray | None = None
     """While replanning, the actions (steps, A) that were left, to start warm from."""
+
+    def __init_subclass__(cls, **settings: Any) -> None:
+        """An agent is built and plans under torch's default settings, whatever its caller's are."""
+        super().__init_subclass__(**settings)
+        for name in ("__init__", "plan"):
+            if inspect.isfunction(method := vars(cls).get(name)):
+                setattr(cls, name, torch_defaults(grad=True)(method))
 
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, replan_every: int | None = None) -> None:
         if replan_every is not None:
@@ -94,6 +105,7 @@ class Agent(ABC):
         outlook = self._outlooks[self._row] = lookahead.observe(observation, self._outlooks.get(self._row))
         return outlook
 
+    @torch_defaults(grad=True)
     def _next(self, observation: Observation, row: int) -> np.ndarray:
         check_observation(observation, self._space)
         self._row = row

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
+from .core import forks  # noqa: F401 (notes which process this is, before any fork)
+
 if TYPE_CHECKING:
     from .envs.actions import joint_action, waypoint_action
     from .envs.goal_env import GoalEnv
@@ -13,6 +15,7 @@ if TYPE_CHECKING:
     from .envs.lookahead import Lookahead
     from .envs.recording import RecordEpisodes
     from .envs.scoring import Scorer
+    from .envs.vector import LiftedEgoVectorEnv
     from .evaluation.checks import check_agent, check_world_model
     from .objectives.base import Objective
     from .policy.lifting import Lifting
@@ -21,6 +24,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "GoalEnv": "envs.goal_env",
     "LiftedEgoEnv": "envs.lifted_ego",
+    "LiftedEgoVectorEnv": "envs.vector",
     "Lifting": "policy.lifting",
     "Lookahead": "envs.lookahead",
     "Objective": "objectives.base",
@@ -36,6 +40,7 @@ _MODULES = {
 __all__ = [
     "GoalEnv",
     "LiftedEgoEnv",
+    "LiftedEgoVectorEnv",
     "Lifting",
     "Lookahead",
     "Objective",
@@ -49,15 +54,14 @@ __all__ = [
     "waypoint_action",
 ]
 
-gymnasium.register(
-    "LiftedEgo-v0",
-    entry_point="lwm_gym.envs.lifted_ego:LiftedEgoEnv",
-    vector_entry_point="lwm_gym.envs.vector:LiftedEgoVectorEnv",
-)
+gymnasium.register("LiftedEgo-v0", entry_point="lwm_gym:LiftedEgoEnv", vector_entry_point="lwm_gym:LiftedEgoVectorEnv")
 
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that registering the env does not wait for torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'lwm_gym' has no attribute {name!r}; it has {', '.join(__all__)}")
-    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    from .core.torch_defaults import torch_defaults
+
+    with torch_defaults():  # modules make their constant tensors as they are imported
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)

@@ -46,7 +46,8 @@ def same(first, second):
 def play(env, agent, seed=0, options=None):
     """A whole episode's (action, observation, reward, info), starting with the reset's."""
     observation, info = env.reset(seed=seed, options=options)
-    steps, done = [(np.zeros(0), observation, 0.0, info)], False
+    steps = [(np.zeros(0), observation, 0.0, info)]
+    done = False
     while not done:
         action = agent.act(observation)
         observation, reward, done, _, info = env.step(action)

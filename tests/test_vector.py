@@ -20,7 +20,8 @@ def alike(first, second):
     """Equal up to the rounding that batching brings, which a model magnifies as it feeds on its own frames."""
     if isinstance(first, dict):
         assert first.keys() == second.keys()
-        first, second = list(first.values()), [second[key] for key in first]
+        second = [second[key] for key in first]
+        first = list(first.values())
     if isinstance(first, list | tuple) or getattr(first, "dtype", None) == np.dtype(object):
         for pair in zip(first, second, strict=True):
             alike(*pair)
@@ -44,9 +45,46 @@ def test_the_native_vector_env_agrees_with_sync(mode, world_model, autoreset):
         alike(native.step(actions), plain.step(actions))
 
 
+@pytest.mark.parametrize("autoreset", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+@pytest.mark.parametrize(("limit", "truncations"), [(1, True), (2, True), (3, False), (-1, False), (None, False)])
+def test_the_native_vector_env_truncates_as_sync_does(limit, truncations, autoreset):
+    settings = {"world_model": "sim", "goals": 2, "max_episode_steps": limit, "disable_env_checker": True}
+    native = gym.make_vec("LiftedEgo-v0", 2, autoreset_mode=autoreset, **settings)
+    plain = gym.make_vec("LiftedEgo-v0", 2, "sync", {"autoreset_mode": autoreset}, **settings)
+    alike(native.reset(seed=4), plain.reset(seed=4))
+    results = [(native.step(actions), plain.step(actions)) for actions in np.zeros((4, 2, 8))]
+    for pair in results:
+        alike(*pair)
+    assert any(ours[3].any() for ours, _ in results) == truncations
+
+
+def test_a_truncated_episode_needs_a_reset_without_autoreset():
+    envs = gym.make_vec("LiftedEgo-v0", 2, world_model="sim", max_episode_steps=1, autoreset_mode="Disabled")
+    envs.reset(seed=0)
+    assert envs.step(np.zeros((2, 8)))[3].all()
+    with pytest.raises(gym.error.ResetNeeded, match="reset_mask"):
+        envs.step(np.zeros((2, 8)))
+    with pytest.raises(ValueError, match="max_episode_steps must be"):
+        gym.make_vec("LiftedEgo-v0", 2, max_episode_steps=0)
+
+
+@pytest.mark.parametrize("limit", [1, 2])
+def test_the_sb3_adapter_truncates_as_sb3_does(mode, limit):
+    settings = {"action_mode": mode, "world_model": "sim", "goals": 2, "goal_deadline": 1, "max_episode_steps": limit}
+    results = []
+    for envs in (LiftedEgoVecEnv(2, **settings), make_vec_env("LiftedEgo-v0", 2, env_kwargs=settings)):
+        envs.seed(7)
+        envs.reset()
+        *_, (*step, infos) = (envs.step(np.zeros((2, *envs.action_space.shape))) for _ in range(2))
+        assert [info["TimeLimit.truncated"] for info in infos] == [limit == 1] * 2
+        results.append([*step, [info["terminal_observation"] for info in infos]])
+    alike(*results)
+
+
 def test_agents_act_on_batches_across_resets(mode):
     envs = gym.make_vec("LiftedEgo-v0", 2, action_mode=mode, world_model="reproject", goals=1, goal_horizon=2)
-    agent, (observations, _) = CEMAgent(envs, 0, samples=2, iterations=1), envs.reset(seed=0)
+    agent = CEMAgent(envs, 0, samples=2, iterations=1)
+    observations, _ = envs.reset(seed=0)
     for _ in range(6):
         observations = envs.step(agent.act(observations))[0]
     assert agent.model_calls == 2 * 2 * (3 if mode == "waypoint" else 2)
@@ -59,7 +97,8 @@ def test_the_sb3_adapter_agrees_with_subprocesses():
     ours.seed(7)
     alike(dict(ours.reset()), dict(theirs.reset()))
     for actions in np.random.default_rng(0).normal(0, 0.2, (4, 2, 8)):
-        (*mine, infos), (*others, other_infos) = ours.step(actions), theirs.step(actions)
+        *mine, infos = ours.step(actions)
+        *others, other_infos = theirs.step(actions)
         alike(mine, others)
     alike(*([info["terminal_observation"] for info in both] for both in (infos, other_infos)))
     theirs.close()

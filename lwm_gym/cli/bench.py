@@ -27,6 +27,8 @@ _ITERATIONS = 6
 
 @dataclass(frozen=True)
 class Speeds:
+    """The settings and figures of one run."""
+
     size: str
     steps: int
     device: str
@@ -80,11 +82,12 @@ def bench(
         if "policy" in only:
             speeds.timings["policy"] = time_policy(PAPER_POLICY, samples, runtime)
         if "rollout" in only:
-            compiled, inference = Runtime.choose(device, precision, compile), Inference(steps=steps)
+            compiled = Runtime.choose(device, precision, compile)
+            inference = Inference(steps=steps)
             speeds.figures.update(time_rollout(SIZES[size], PAPER_POLICY, inference, samples, _ITERATIONS, compiled))
         if "interfaces" in only:
             with TemporaryDirectory() as folder:
-                speeds.interfaces.update(time_interfaces(Path(folder), device, motion))
+                speeds.interfaces.update(time_interfaces(Path(folder), device, precision, motion))
     speeds.speedup.update({name: t.baseline_seconds / t.seconds for name, t in speeds.timings.items()})
     _print(speeds)
     if out:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from .errors import check_choice
+from .forks import is_fork
 
 _CPU_MEMORY = 1.5  # GB
 _MOST_ROWS = {"cpu": 64, "cuda": 512}  # more would gain no speed
@@ -17,11 +18,16 @@ def choose_device(name: str | torch.device) -> torch.device:
     try:
         return torch.empty(0, device=name).device
     except (RuntimeError, AssertionError, TypeError) as error:
-        raise ValueError(f"device {name!r} is not usable ({error}). Valid choices: 'auto', 'cpu', 'cuda:N'.") from error
+        remedy = "Valid choices: 'auto', 'cpu', 'cuda:N'."
+        if is_fork():
+            remedy += " A forked worker cannot use its parent's GPU; give make_vec vector_kwargs={'context': 'spawn'}."
+        raise ValueError(f"device {name!r} is not usable ({error}). {remedy}") from error
 
 
 @dataclass(frozen=True)
 class Runtime:
+    """The device, precision and memory budget that an env's models share."""
+
     device: torch.device = torch.device("cpu")  # noqa: RUF009 (immutable)
     bfloat16: bool = False
     compile: bool = False

@@ -17,6 +17,20 @@ def unknown(kind: str, name: object, choices: Collection[str], also: str = "") -
     return ValueError(f"unknown {kind} {name!r}.{nearest(name, choices)} Valid choices: {valid}.")
 
 
+class UnexpectedKeywordError(TypeError, ValueError):
+    """A TypeError, which libraries look for when they try a keyword out; and a ValueError, like all other bad input."""
+
+
+def check_keywords(function: str, given: Collection[str], choices: Collection[str]) -> None:
+    """Refuse a keyword that is not among `choices`, in Python's own words."""
+    for name in given:
+        if name not in choices:
+            raise UnexpectedKeywordError(
+                f"{function}() got an unexpected keyword argument {name!r}.{nearest(name, choices)} "
+                f"Valid choices: {', '.join(map(repr, choices))}."
+            )
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Around the import of an optional package."""
@@ -29,10 +43,12 @@ def needs_extra(extra: str) -> Iterator[None]:
 
 
 def check_choice(kind: str, name: object, choices: Collection[str]) -> None:
+    """Refuse a `name` that is not among `choices`."""
     if not isinstance(name, str) or name not in choices:
         raise unknown(kind, name, choices)
 
 
 def check_count(name: str, value: object, low: int, high: int) -> None:
+    """Refuse all but a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise ValueError(f"{name} must be a whole number from {low} to {high}, got {value!r}")

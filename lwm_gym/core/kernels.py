@@ -1,8 +1,22 @@
-"""How loops are compiled for the CPU. The machine code is kept on disk between runs."""
+"""How loops are compiled for the CPU. The machine code is kept on disk between runs, where there is a place for it."""
+
+from collections.abc import Callable
+from typing import Any
 
 from numba import njit
 
-kernel = njit(cache=True, fastmath=True, nogil=True, error_model="numpy")
-inlined = njit(cache=True, fastmath=True, error_model="numpy", forceinline=True)
+
+def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(function, cache=True, error_model="numpy", **options)
+        except RuntimeError:  # no folder is writable; a shared one such as /tmp would run whatever others put there
+            return njit(function, error_model="numpy", **options)
+
+    return decorate
+
+
+kernel = _compiler(fastmath=True, nogil=True)
+inlined = _compiler(fastmath=True, forceinline=True)
 # With fastmath, a kernel that calls others can round differently when it is new than when it is read from disk.
-exact = njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
+exact = _compiler(nogil=True, forceinline=True)

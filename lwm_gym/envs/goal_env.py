@@ -6,6 +6,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ..core.torch_defaults import torch_defaults
 from ..objectives.base import ImageObjective
 from .observations import Observation
 from .unwrapping import unwrap
@@ -34,7 +35,7 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             observation=gym.spaces.flatten_space(self._vector), achieved_goal=image, desired_goal=image
         )
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def compute_reward(self, achieved_goal: np.ndarray, desired_goal: np.ndarray, info: Any) -> Any:
         """For one pair of images, or batches of them."""
         images, goals = (
@@ -46,10 +47,12 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         return -costs.double().cpu().numpy().reshape(achieved_goal.shape[:-3])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """The env's own, in the goal layout."""
         observation, info = super().reset(seed=seed, options=options)
         return self._convert(observation), info
 
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
+        """The reward is minus the cost of the new frame."""
         observation, _, terminated, truncated, info = super().step(action)
         return self._convert(observation), -info["cost"], terminated, truncated, info
 

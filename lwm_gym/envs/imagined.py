@@ -10,9 +10,11 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 from numpy.typing import ArrayLike
 
+from ..body.skeleton import POSE_DIM
 from ..core.errors import check_count, unknown
 from ..core.images import resize
 from ..core.protocols import Fidelity
+from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, WorldModelLike
 from .actions import check_actions
 from .dynamics import Situation
@@ -59,6 +61,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
     goal's deadline, never reset by themselves, and may be stepped past it.
     """
 
+    @torch_defaults()
     def __init__(self, env: gym.Env[Any, Any], lookahead: Lookahead, num_envs: int, frames: int | None) -> None:
         real = unwrap(env)
         model = lookahead.dynamics.world_model
@@ -86,6 +89,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         """Built on demand: its bounds are several times the size of a batch of observations."""
         return batch_space(self.single_observation_space, self.num_envs)
 
+    @torch_defaults()
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
@@ -115,8 +119,10 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         self._situation = start
         self._costs = costs
         self._kept = {key: observations[key].copy() for key in ("goal_image", "frames_left", "frames_elapsed")}
-        return observations, self._info(mask, cost=costs.copy())
+        no_motion = np.zeros((self.num_envs, self.frames_per_step, POSE_DIM), np.float32)
+        return observations, self._info(mask, cost=costs.copy(), joint_actions=no_motion)
 
+    @torch_defaults()
     def step(self, actions: ArrayLike) -> tuple[Observation, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]:
         """One action for each candidate."""
         if self._situation is None:

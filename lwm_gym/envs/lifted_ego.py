@@ -1,10 +1,12 @@
 """`LiftedEgo-v0`."""
 
+import copy
 import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -12,10 +14,11 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.devices import Runtime
-from ..core.errors import check_choice, check_count, unknown
+from ..core.errors import check_choice, check_count, check_keywords, unknown
 from ..core.images import MAX_IMAGE_SIZE
 from ..core.protocols import Fidelity
 from ..core.records import Task
+from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
 from ..policy.lifting import JointLifting, Lifting
 from ..tasks.pictures import picture_task
@@ -27,6 +30,10 @@ from .dynamics import Dynamics, Situation, choose_fidelity, fork_noise
 from .observations import MAX_DEADLINE, Observation, observation_space
 from .progress import Progress
 
+if TYPE_CHECKING:
+    from .window import Window
+
+FPS = 4  # the frames in a second of an episode
 MAX_HISTORY = 128  # frames
 _LEAST_IMAGE_SIZE = 32
 MAX_TASK_FRAMES = 4096
@@ -46,12 +53,13 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     at the last deadline. docs/env.md describes every argument.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"render_modes": ["rgb_array", "rgb_array_list"], "render_fps": 4}  # type: ignore[misc]
+    metadata = {"render_modes": ["human", "rgb_array", "rgb_array_list"], "render_fps": FPS}  # noqa: RUF012
     observation_space: gym.spaces.Dict  # type: ignore[assignment]
     action_space: gym.spaces.Box
     model_calls = 0
     """The candidates that planners have rolled out for this env."""
 
+    @torch_defaults()
     def __init__(
         self,
         action_mode: str = "waypoint",
@@ -73,8 +81,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         history: int = 0,
         **mistyped: Any,
     ) -> None:
-        for name in mistyped:
-            raise unknown("setting", name, list(inspect.signature(LiftedEgoEnv).parameters)[:-1])
+        check_keywords("LiftedEgoEnv.__init__", mistyped, SETTINGS)
         check_choice("action_mode", action_mode, ACTION_MODES)
         check_choice("reward", reward, ("image", "pose"))
         if render_mode is not None:
@@ -105,7 +112,12 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.action_space = self.dynamics.action_space()
         self._progress: Progress | None = None
         self._unrendered: list[Shot] = []
+        self._watchers: tuple[list[Progress], ...] = ()
+        self.window = _make_window() if render_mode == "human" else None
+        # Recorders take one "rgb_array" a step, however many frames the step lasts.
+        self.metadata = self.metadata | {"render_fps": FPS / lifting.frames if render_mode == "rgb_array" else FPS}
 
+    @torch_defaults()
     def make_lifting(self, action_mode: str, frames: int | None = None) -> Lifting:
         """The lifting for an action mode, each action lasting `frames`."""
         check_choice("action_mode", action_mode, ACTION_MODES)
@@ -133,6 +145,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         """The episode's reference motion. It holds the goal poses, so it is for evaluation, not for agents."""
         return self.progress.task
 
+    @torch_defaults()
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
@@ -140,8 +153,29 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         super().reset(seed=seed)
         task = self._choose_task(options or {})
         self._progress = Progress(task, self.dynamics, self.deadline, self.task_shape.frames_shown)
-        self._unrendered = [self.progress.shot]
-        return self.progress.observation(), self.progress.info()
+        self._unrendered = []
+        self._publish()
+        return self.progress.observation(), self.progress.reset_info()
+
+    @contextmanager
+    def watch(self) -> Iterator[list[Progress]]:
+        """Yields a list that gains the `progress` after each reset and step, however many a wrapper makes."""
+        seen: list[Progress] = []
+        others = self._watchers
+        self._watchers = (*others, seen)
+        try:
+            yield seen
+        finally:
+            self._watchers = others
+
+    def _publish(self) -> None:
+        """Hand the newest frames to whatever shows them."""
+        for seen in self._watchers:
+            seen.append(copy.copy(self.progress))
+        if self.render_mode == "rgb_array_list":
+            self._unrendered.append(self.progress.shot)
+        if self.window is not None:
+            self.window.show(draw_panels(self.progress.shot))
 
     def _choose_task(self, options: dict[str, Any]) -> Task:
         for key in options.keys() - {"task", "image", "goal_image"}:
@@ -159,19 +193,30 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             raise ValueError("pictures come with no goal pose and no room; use reward='image' and a learned model")
         return picture_task(options["image"], options["goal_image"], self.task_shape)
 
+    @torch_defaults()
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Take one action: 8 frames in waypoint mode, and one in joint mode."""
         checked = check_actions(action, self.action_space.shape, self.action_mode)
         ((reward, terminated, info),) = step_together([self], checked[None])
         return self.progress.observation(), reward, terminated, False, info
 
+    @torch_defaults()
     def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
         """The newest frame's panel; or for "rgb_array_list", those of all frames since the last call or reset."""
         if self.render_mode == "rgb_array_list":
             shots = self._unrendered
             self._unrendered = []
             return [panel for shot in shots for panel in draw_panels(shot)]
-        return draw_panels(self.progress.shot, first=-1)[0] if self.render_mode else None
+        return draw_panels(self.progress.shot, first=-1)[0] if self.render_mode == "rgb_array" else None
+
+    def close(self) -> None:
+        """Close the window, if there is one."""
+        if self.window is not None:
+            self.window.close()
+
+
+SETTINGS = tuple(inspect.signature(LiftedEgoEnv).parameters)[:-1]
+"""The names of the env's arguments."""
 
 
 class StepResult(NamedTuple):
@@ -182,6 +227,7 @@ class StepResult(NamedTuple):
     info: dict[str, Any]
 
 
+@torch_defaults()
 def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> list[StepResult]:
     """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
     if not envs:
@@ -196,10 +242,15 @@ def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> list[StepRes
     for row, env in enumerate(envs):
         waypoints = actions[row].view(4, -1) if dynamics.lifting.waypoint_size else None
         rewards, info = env.progress.advance(transitions.rows(slice(row, row + 1)), waypoints)
-        if env.render_mode == "rgb_array_list":
-            env._unrendered.append(env.progress.shot)
+        env._publish()
         results.append(StepResult(rewards[env.reward], env.progress.frames_left == 0, info))
     return results
+
+
+def _make_window() -> "Window":
+    from .window import Window  # here, because pygame is optional
+
+    return Window(FPS)
 
 
 def _drawing_at(model: WorldModel, image_size: int | None) -> WorldModel:

@@ -14,6 +14,7 @@ from ..core.noise import Noise
 from ..core.prior import Prior
 from ..core.protocols import Fidelity
 from ..core.records import Context
+from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, WorldModelLike, load_cost, load_world_model
 from ..policy.lifting import JointLifting, Lifting
 from .dynamics import Dynamics, ScoredPlans, Situation, choose_fidelity, fork_noise
@@ -48,6 +49,7 @@ class Lookahead:
     actions alone. Pictures are drawn no larger than the cost can use, unless `full_size` is set.
     """
 
+    @torch_defaults()
     def __init__(
         self,
         env: gym.Env[Any, Any],
@@ -79,7 +81,7 @@ class Lookahead:
         dynamics = self.dynamics
         return all(part.differentiable for part in (dynamics.world_model, dynamics.lifting, dynamics.objective))
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def observe(self, observation: Observation, earlier: Outlook | None = None) -> Outlook:
         """The outlook after `observation`. It remembers what `earlier` did, if that was of the same episode."""
         moment = restore(observation, self._env.observation_space, self.device)
@@ -105,6 +107,7 @@ class Lookahead:
             raise ValueError("this observation ends its episode, so there is nothing to plan; reset the env")
         return self.dynamics.lifting.prior.repeat(steps)
 
+    @torch_defaults()
     def score(self, outlook: Outlook, plans: Tensor, seed: int, action_mode: str | None = None) -> ScoredPlans:
         """Roll out any number of `plans` (N, steps, A) in [-1, 1], which may be of another `action_mode`.
 
@@ -133,7 +136,7 @@ class Lookahead:
         with torch.set_grad_enabled(with_gradient):
             return dynamics.score_plans(outlook.situation, encoded, plans, noises)
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def lift(self, outlook: Outlook, actions: Tensor, seed: int) -> Tensor:
         """The policy's joint actions (N, T, 48) for waypoint `actions` (N, A). It does not call the world model."""
         dynamics = replace(self.dynamics, lifting=self._env.policy)

@@ -3,13 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..body.kinematics import mje
 from ..body.poses import transform
+from ..body.skeleton import POSE_DIM
 from ..core.images import to_float
 from ..core.records import Context, Task
+from ..core.torch_defaults import torch_defaults
 from ..objectives.base import ImageObjective
 from ..sim.events import collides
 from ..sim.homes import make_home
@@ -30,6 +33,7 @@ class Progress:
         self.dynamics = dynamics
         self.frames_elapsed = 0
         self.pose = task.poses[-1]  # in the task's frame, where the goal poses are
+        self.joint_actions = torch.zeros(0, POSE_DIM)  # (T, 48) metres and radians: what the last step executed
         self._deadline = deadline
         self._baselines: dict[str, float] = {}
         past = task.context(dynamics.runtime.device)
@@ -47,7 +51,7 @@ class Progress:
         """A `context` of this episode as `model` may know it: with the scene only if it is an oracle."""
         return replace(context, scene=self.task.scene(context.poses.device)) if model.oracle else context
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def switch(self, dynamics: Dynamics) -> None:
         """Go on in another world model, which knows only the frames that an observation shows."""
         self.dynamics = dynamics
@@ -61,13 +65,14 @@ class Progress:
             self._opening = self.context.images[0, -1].cpu()
         self.situation = transition.situation
         self.pose = path[-1]
+        self.joint_actions = trajectory.joint_actions[0]
         self.frames_left -= len(path) - 1
         self.frames_elapsed += len(path) - 1
         self._cost = float(transition.final_costs)
         self._errors = self._measure(self.pose)
         self._film(transition.frames[0].cpu(), path[1:], waypoints)
 
-        info = self.info() | {"joint_actions": trajectory.joint_actions[0].numpy().copy()}
+        info = self.info() | {"joint_actions": self.joint_actions.numpy().copy()}
         if self.task.home is not None:
             info["collision"] = bool(trajectory.contacts.any()) or collides(make_home(self.task.home), path)
         distances = self._distances(self._cost, self._errors)
@@ -82,6 +87,7 @@ class Progress:
         """The observation, as tensors."""
         return Moment(self.context, self.goal_image, self.frames_left, self.frames_elapsed)
 
+    @torch_defaults()
     def observation(self) -> Observation:
         """Fresh arrays."""
         return {key: value[0] for key, value in to_observations(self.moment()).items()}
@@ -90,6 +96,11 @@ class Progress:
         """How far off the body is."""
         initial = {f"initial_{key}": value for key, value in self._initial_errors.items()}
         return {"task": self.task.name, "goal": self._goal, "cost": self._cost, **self._errors, **initial}
+
+    def reset_info(self) -> dict[str, Any]:
+        """With a step's keys and shapes, so that an episode's `info` can be stacked. Nothing has moved yet."""
+        info = self.info() | {"joint_actions": np.zeros((self.dynamics.lifting.frames, POSE_DIM), np.float32)}
+        return info if self.task.home is None else info | {"collision": False}
 
     @property
     def goal_image(self) -> Tensor:

@@ -1,6 +1,7 @@
 """Writes every frame of every episode to a video."""
 
 import base64
+import copy
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -13,10 +14,13 @@ from ..body.skeleton import POSE_DIM
 from ..core.errors import check_choice, check_count
 from ..core.images import to_uint8
 from ..core.noise import seeded_noise
+from ..core.torch_defaults import torch_defaults
 from ..loading.parts import WorldModelLike, load_world_model
 from ..viz.panel import draw_panels
 from ..viz.video import FORMATS, Write, writing_video
 from ..world_models.base import State
+from .lifted_ego import FPS
+from .progress import Progress
 from .unwrapping import unwrap
 
 
@@ -28,12 +32,13 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     expected of the executed actions when the goal was set.
     """
 
+    @torch_defaults()
     def __init__(
         self,
         env: gym.Env[Any, Any],
         folder: str | Path,
         name: str = "episode",
-        fps: int = 4,
+        fps: int = FPS,
         format: str = "mp4",
         imagined_by: WorldModelLike | None = None,
     ) -> None:
@@ -55,35 +60,32 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self.folder = Path(folder).expanduser().absolute()
         self.folder.mkdir(parents=True, exist_ok=True)
         self.paths: list[Path] = []
-        self._open, self._numbers = ExitStack(), count()
+        self._open = ExitStack()
+        self._numbers = count()
+        self._last: Progress | None = None
         self._write: Write | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+        """Finishes the video of an episode that is under way."""
         self._finish()
-        result = super().reset(seed=seed, options=options)
-        self._opening = self._inner.progress.shot  # a reset that no step follows makes no video
-        self._state = None
-        self._observe(self._inner.task_shape.frames_shown)
+        with self._inner.watch() as seen:
+            result = super().reset(seed=seed, options=options)
+        self._record(seen)
         return result
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        progress = self._inner.progress
-        if progress.frames_left == self._inner.deadline:
-            self._start = self._state
-            self._executed = torch.zeros(0, POSE_DIM)
-        observation, reward, terminated, truncated, info = super().step(action)
-        panels = draw_panels(progress.shot, imagined=self._imagine(torch.from_numpy(info["joint_actions"])))
-        if self._write is None:
-            self._path = self._claim_path()
-            self._write = self._open.enter_context(writing_video(self._path, self.fps))
-            panels = draw_panels(self._opening, imagined=self._opening.frames if self._model else None) + panels
-        for panel in panels:
-            self._write(panel)
+        """Records every step and reset that the wrappers inside make of it."""
+        if self._last is None:  # the env was reset before it was wrapped
+            self._begin(copy.copy(self._inner.progress))
+        with self._inner.watch() as seen:
+            observation, reward, terminated, truncated, info = super().step(action)
+        self._record(seen)
         if terminated or truncated:
             self._finish()
         return observation, reward, terminated, truncated, info
 
     def close(self) -> None:
+        """Finishes the video of an episode that is under way, and closes the env."""
         self._finish()
         super().close()
 
@@ -95,25 +97,56 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             return f'<img src="data:image/gif;base64,{data}">'
         return f'<video controls loop style="max-width:100%" src="data:video/mp4;base64,{data}"></video>'
 
-    @torch.no_grad()
-    def _observe(self, new_frames: int) -> None:
+    @torch_defaults(grad=False)
+    def _record(self, seen: list[Progress]) -> None:
+        for progress in seen:
+            if progress.frames_elapsed == 0:
+                self._begin(progress)
+            else:
+                self._add_step(progress)
+
+    @torch_defaults(grad=False)
+    def _begin(self, progress: Progress) -> None:
+        """Nothing is written yet, so a reset that no step follows makes no video."""
+        self._finish()
+        self._last = progress
+        self._state = None
+        self._observe(progress, self._inner.task_shape.frames_shown)
+        self._begin_goal()
+
+    def _begin_goal(self) -> None:
+        self._start = self._state
+        self._executed = torch.zeros(0, POSE_DIM)
+
+    def _add_step(self, progress: Progress) -> None:
+        assert self._last is not None
+        panels = draw_panels(progress.shot, imagined=self._imagine(progress))
+        if self._write is None:
+            self._path = self._claim_path()
+            self._write = self._open.enter_context(writing_video(self._path, self.fps))
+            opening = self._last.shot
+            panels = draw_panels(opening, first=-1, imagined=opening.frames if self._model else None) + panels
+        for panel in panels:
+            self._write(panel)
+        self._last = progress
+        if progress.frames_left == self._inner.deadline:
+            self._begin_goal()
+
+    def _observe(self, progress: Progress, new_frames: int) -> None:
         """The model remembers what a planner in it would."""
         if self._model is not None:
-            progress = self._inner.progress
             seen = progress.context.last(min(new_frames, self._inner.task_shape.frames_shown))
             self._state = self._model.observe(self._state, progress.shown_to(self._model, seen))
 
-    @torch.no_grad()
-    def _imagine(self, actions: torch.Tensor) -> torch.Tensor | None:
-        """For a step's joint actions (T, 48): each frame (T, 3, H, W) as a planner would have predicted it."""
+    def _imagine(self, progress: Progress) -> torch.Tensor | None:
+        """Each frame (T, 3, H, W) of the step that led to `progress`, as a planner would have predicted it."""
         if self._model is None or self._start is None:
             return None
-        self._observe(len(actions))
-        self._executed = torch.cat([self._executed, actions])
+        frames = len(progress.joint_actions)
+        self._observe(progress, frames)
+        self._executed = torch.cat([self._executed, progress.joint_actions])
         executed = self._executed[None].to(self._inner.device)
-        return to_uint8(
-            self._model.rollout(self._start, executed, seeded_noise(0, 1), last=len(actions)).frames[0]
-        ).cpu()
+        return to_uint8(self._model.rollout(self._start, executed, seeded_noise(0, 1), last=frames).frames[0]).cpu()
 
     def _claim_path(self) -> Path:
         """Creates the file, so that another recorder in the same folder takes the next number."""

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ..core.errors import check_count
+from ..core.torch_defaults import torch_defaults
 from .actions import check_actions
 from .lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead
 from .observations import Observation
@@ -38,6 +39,7 @@ class Scorer:
     @overload
     def __call__(self, plans: ArrayLike) -> np.ndarray: ...
 
+    @torch_defaults()
     def __call__(self, plans: Tensor | ArrayLike) -> Tensor | np.ndarray:
         shape = tuple(plans.shape) if isinstance(plans, Tensor) else np.shape(plans)
         if shape[1:] not in (self.shape, (self.size,)):

@@ -16,7 +16,8 @@ def all_tokens_denoiser(
     At every step, every frame's tokens go through every projection and MLP. Only the target's rows attend.
     """
     count, frames = context.shape[:2]
-    told = actions[:, None].expand(-1, frames, -1), (skips / 128)[:, None].expand(-1, frames)
+    told_actions = actions[:, None].expand(-1, frames, -1)
+    told_times = (skips / 128)[:, None].expand(-1, frames)
 
     def attend(block: Block, h: Tensor, clean: Tensor, condition: Tensor) -> Tensor:
         modulation = block.modulation(condition)
@@ -36,7 +37,7 @@ def all_tokens_denoiser(
         return torch.addcmul(h, modulation.mlp_gate, hidden)
 
     def denoiser(noisy: Tensor, t: Tensor) -> Tensor:
-        condition = network.window_condition(pad(t[:, None].float(), (frames, 0)), *told)
+        condition = network.window_condition(pad(t[:, None].float(), (frames, 0)), told_actions, told_times)
         target = noisy if guide is None else torch.cat([noisy, guide], 1)
         h = clean = network.embed(torch.cat([context.expand(count, -1, -1, -1, -1), target[:, None]], 1))
         for block in network.blocks:

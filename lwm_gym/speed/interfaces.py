@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
+from ..core.devices import choose_device
 from ..core.processes import Place
 from ..datasets.dataset import Dataset, Header
 from ..envs.lifted_ego import LiftedEgoEnv
@@ -27,6 +28,8 @@ Work = Callable[[], object]
 
 
 class Case(NamedTuple):
+    """An interface, and how to prepare its work at any size."""
+
     name: str
     unit: str  # what the size counts
     size: int
@@ -34,6 +37,8 @@ class Case(NamedTuple):
 
 
 class Figures(NamedTuple):
+    """What a case took."""
+
     unit: str
     size: int
     seconds: float
@@ -49,11 +54,12 @@ def _python(code: str) -> None:
 
 
 class _Cases:
-    def __init__(self, folder: Path, device: str) -> None:
-        self.folders, self.device = (folder / str(number) for number in itertools.count()), device
+    def __init__(self, folder: Path, device: str, precision: str) -> None:
+        self.folders = (folder / str(number) for number in itertools.count())
+        self.runtime: dict[str, Any] = {"device": device, "precision": precision}
 
     def env(self, **settings: Any) -> LiftedEgoEnv:
-        (env := LiftedEgoEnv(device=self.device, **settings)).reset(seed=0)
+        (env := LiftedEgoEnv(**self.runtime, **settings)).reset(seed=0)
         return env
 
     def dataset(self, recordings: int) -> Path:
@@ -66,7 +72,7 @@ class _Cases:
         return _times(count, lambda _: _python("import lwm_gym"))
 
     def makes(self, count: int) -> Work:
-        make = f"gymnasium.make('lwm_gym:LiftedEgo-v0', device={self.device!r})"
+        make = f"gymnasium.make('lwm_gym:LiftedEgo-v0', **{self.runtime!r})"
         return partial(_python, f"import gymnasium\nfor _ in range({count}): {make}")
 
     def resets(self, stored: bool, count: int) -> Work:
@@ -74,7 +80,7 @@ class _Cases:
         return _times(count, lambda seed: env.reset(seed=100 + seed))
 
     def steps(self, mode: str, model: str, count: int, filmed: bool = False) -> Work:
-        env: Any = LiftedEgoEnv(mode, model, goals=1, goal_deadline=512, device=self.device)
+        env: Any = LiftedEgoEnv(mode, model, goals=1, goal_deadline=512, **self.runtime)
         (env := RecordEpisodes(env, next(self.folders)) if filmed else env).reset(seed=0)
         steps = _times(count, lambda _: env.step(np.full(env.action_space.shape, 0.01)))
         return lambda: (steps(), env.close())
@@ -84,7 +90,7 @@ class _Cases:
         return _times(count, lambda _: env.render())
 
     def vector(self, mode: str, count: int) -> Work:
-        envs = gym.make_vec("LiftedEgo-v0", count, action_mode=mode, tasks=self.dataset(2), device=self.device)
+        envs = gym.make_vec("LiftedEgo-v0", count, action_mode=mode, tasks=self.dataset(2), **self.runtime)
         envs.reset(seed=0)
         return partial(envs.step, np.full(np.shape(envs.action_space.sample()), 0.01))
 
@@ -102,13 +108,14 @@ class _Cases:
         return lambda: Windows([folder], 8, 0.3).sample(np.random.default_rng(0).random(64 * recordings), 4)
 
     def evaluation(self, tasks: int) -> Work:
-        specs, place = [AgentSpec.parse("random", "waypoint")], Place(0, 1, self.env().device)
+        specs = [AgentSpec.parse("random", "waypoint")]
+        place = Place(0, 1, self.env().device)
         return partial(
             Evaluation(next(self.folders), Setup(str(self.dataset(4))), specs, tasks, place).run, lambda _: None
         )
 
     def clicks(self, count: int) -> Work:
-        session = Session(0, device=self.device)
+        session = Session(0, **self.runtime)
 
         def click(number: int) -> object:
             session.place(number % 4, 200, 300)
@@ -137,9 +144,10 @@ class _Cases:
         yield Case("A click on the page, in the server", "clicks", 5, self.clicks)
 
 
-def time_interfaces(folder: Path, device: str, motion: Path | None) -> Iterator[tuple[str, Figures]]:
+def time_interfaces(folder: Path, device: str, precision: str, motion: Path | None) -> Iterator[tuple[str, Figures]]:
     """`folder` is scratch space. With a `motion` file, its import is timed too."""
-    cases = _Cases(folder, device)
+    cases = _Cases(folder, device, precision)
+    where = choose_device(device)
 
     def importing(replays: int) -> Work:
         assert motion is not None
@@ -147,5 +155,5 @@ def time_interfaces(folder: Path, device: str, motion: Path | None) -> Iterator[
         return partial(import_motion, dataset, motion, "", range(200), replays, 0, Hints())
 
     for name, unit, size, prepare in [*cases, *[Case("lwm data import", "replays", 2, importing)] * bool(motion)]:
-        _, small, large = (timed(prepare(count))[1] for count in (size, size, 10 * size))  # the first warms up
+        _, small, large = (timed(prepare(count), where)[1] for count in (size, size, 10 * size))  # the first warms up
         yield name, Figures(unit, size, small, large)

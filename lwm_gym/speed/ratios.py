@@ -38,6 +38,8 @@ _PLANS = 5
 
 @dataclass(frozen=True)
 class Timing:
+    """The same work by the paper's recipe and by ours."""
+
     baseline_seconds: float
     seconds: float
     difference: float | None  # between the two outputs, relative to the largest value; None for an approximation
@@ -45,6 +47,7 @@ class Timing:
 
 
 def random_weights(build: Callable[[], M], runtime: Runtime) -> M:
+    """The frozen model that `build` makes from a fixed seed, ready to predict."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         (model := build().eval().requires_grad_(False)).deploy(runtime)
@@ -78,12 +81,14 @@ def time_peva(config: NetworkConfig, frames: int, steps: int, runtime: Runtime) 
 
     def sample(count: int) -> list[tuple[float, float]]:
         """The baseline's steps fall between ours, so that a machine whose speed drifts slows both alike."""
-        fast, turns, records = make_denoiser(model.network, *inputs), cycle(range(64 // _PART)), []
+        fast = make_denoiser(model.network, *inputs)
+        turns = cycle(range(64 // _PART))
+        records = []
 
         def both(noisy: Tensor, t: Tensor) -> Tensor:
             output = fast(noisy, t)
             if next(turns) == 0:
-                expected, seconds = timed(partial(slow, noisy, t))
+                expected, seconds = timed(partial(slow, noisy, t), runtime.device)
                 records.append((seconds, _difference(expected, output)))
             return output
 
@@ -92,7 +97,7 @@ def time_peva(config: NetworkConfig, frames: int, steps: int, runtime: Runtime) 
 
     with model.lower_precision():
         sample(2)  # to warm up
-        records, total = timed(partial(sample, steps))
+        records, total = timed(partial(sample, steps), runtime.device)
     part, differences = zip(*records, strict=True)
     return Timing(steps * fmean(part), total - sum(part), max(differences), f"{len(part)} of {steps} steps")
 
@@ -100,9 +105,11 @@ def time_peva(config: NetworkConfig, frames: int, steps: int, runtime: Runtime) 
 @torch.no_grad()
 def time_policy(config: PolicyConfig, candidates: int, runtime: Runtime) -> Timing:
     """Lifting `candidates` from one context, with random weights."""
-    policy, rows = random_weights(partial(Policy, config), runtime), seeded_noise(0, 1)
+    policy = random_weights(partial(Policy, config), runtime)
+    rows = seeded_noise(0, 1)
     shape = (config.context_frames, 3, config.image_size, config.image_size)
-    images, poses = (40 * normal(rows, *shape) + 128).clamp(0, 255).byte(), 0.1 * normal(rows, shape[0], 48)
+    images = (40 * normal(rows, *shape) + 128).clamp(0, 255).byte()
+    poses = 0.1 * normal(rows, shape[0], 48)
     context = Context.from_path(images, poses, torch.zeros(1, 15, 3)).to(runtime.device)
     waypoints = 0.2 * normal(seeded_noise(1, candidates), 8).to(runtime.device)
     dynamics = Dynamics(Simulator(), WaypointLifting(policy, config.camera), FunctionCost(PixelCost()), "fast", runtime)
@@ -112,8 +119,10 @@ def time_policy(config: PolicyConfig, candidates: int, runtime: Runtime) -> Timi
         return dynamics.lift(policy.encode(context), waypoints, noise)
 
     lift(context, waypoints[:1], seeded_noise(2, 1))
-    slow, baseline = timed(lambda: lift(repeat(context, part), waypoints[:part], seeded_noise(2, candidates)[:part]))
-    fast, seconds = timed(lambda: lift(context, waypoints, seeded_noise(2, candidates)))
+    slow, baseline = timed(
+        lambda: lift(repeat(context, part), waypoints[:part], seeded_noise(2, candidates)[:part]), runtime.device
+    )
+    fast, seconds = timed(lambda: lift(context, waypoints, seeded_noise(2, candidates)), runtime.device)
     return Timing(
         baseline * candidates / part, seconds, _difference(slow, fast[:part]), f"{part} of {candidates} candidates"
     )
@@ -129,7 +138,7 @@ def _plans(env: LiftedEgoEnv, agent: CEMAgent) -> Callable[[], object]:
 @torch.no_grad()
 def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     """A default plan, against the reference's 64 steps for each of 8 frames, with every context encoded anew."""
-    seconds = timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)))[1] / _PLANS
+    seconds = timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)), env.device)[1] / _PLANS
     dynamics = env.dynamics
     world_model = dynamics.world_model
     assert isinstance(world_model, GuidedPeva)
@@ -138,7 +147,7 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     noise = seeded_noise(0, samples)
     context = repeat(env.progress.context, samples)
     waypoints = 0.2 * normal(noise, 8).to(env.device)
-    actions, lifting = timed(lambda: dynamics.lift(dynamics.lifting.encode(context), waypoints, noise))
+    actions, lifting = timed(lambda: dynamics.lift(dynamics.lifting.encode(context), waypoints, noise), env.device)
 
     def encode() -> Any:
         state = guide.observe(None, context)
@@ -149,12 +158,12 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
         with model.lower_precision():
             return model.prepare(past, view, actions[:, 0], actions.new_ones(samples), noise, all_tokens_denoiser)
 
-    denoiser, encoding = timed(encode)
+    denoiser, encoding = timed(encode, env.device)
     with model.lower_precision():
         start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
-        step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise))[1] / _PART
+        step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise), env.device)[1] / _PART
     cost = RotationCost(model.camera.image_lens)
-    scoring = timed(lambda: cost(context.images[:, -1], env.progress.goal_image))[1]
+    scoring = timed(lambda: cost(context.images[:, -1], env.progress.goal_image), env.device)[1]
     baseline = iterations * (lifting + actions.shape[1] * (encoding + model.config.reference_steps * step) + scoring)
     return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {_PART} of 64 steps")
 
@@ -163,12 +172,12 @@ def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str,
     """The shares of a plan's time outside the two models and the cost, and in the world model's reprojection."""
     plan = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations))
     with (
-        watching(Policy, "lift") as lifting,
-        watching(WorldModel, "observe") as observing,
-        watching(WorldModel, "rollout") as predicting,
-        watching(RotationCost, "compare") as scoring,
-        watching(Reproject, "look") as reprojecting,
+        watching(Policy, "lift", env.device) as lifting,
+        watching(WorldModel, "observe", env.device) as observing,
+        watching(WorldModel, "rollout", env.device) as predicting,
+        watching(RotationCost, "compare", env.device) as scoring,
+        watching(Reproject, "look", env.device) as reprojecting,
     ):
-        total = timed(plan)[1]
+        total = timed(plan, env.device)[1]
     inside = sum(lifting + observing + predicting + scoring)
     return {"outside_models_and_cost": 1 - inside / total, "reprojection": sum(reprojecting) / total}

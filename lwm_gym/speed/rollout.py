@@ -23,12 +23,16 @@ def _multiply_rate(runtime: Runtime) -> float:
     """FLOP a second in large square matrix products."""
     side = 8192 if runtime.device.type == "cuda" else 1024
     matrix = torch.randn(side, side, device=runtime.device, dtype=torch.bfloat16 if runtime.bfloat16 else torch.float32)
-    return 10 * 2 * side**3 / min(timed(lambda: [matrix @ matrix for _ in range(10)])[1] for _ in range(3))
+    return (
+        10 * 2 * side**3 / min(timed(lambda: [matrix @ matrix for _ in range(10)], runtime.device)[1] for _ in range(3))
+    )
 
 
 def _frame_flops(model: Peva) -> float:
     """Of the transformer's matrix products for one generated frame. The VAE's are left out, though its time is not."""
-    network, frames, steps = model.config.network, model.window, model.config.reference_steps
+    network = model.config.network
+    frames = model.window
+    steps = model.config.reference_steps
     tokens = network.depth * model.network.pos_embed[0].numel()
     attention = 4 * model.network.pos_embed.shape[1] * (frames + 1)
     return tokens * (steps * (28 * network.width + attention) + 4 * frames * network.width)
@@ -47,8 +51,9 @@ def time_rollout(
     actions = env.task.actions[None, :2].expand(rows, -1, -1).to(runtime.device)
     exact = partial(model.predict, env.progress.context, actions, seeded_noise(0, rows))
     plan = partial(CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast").plan, observation)
-    _, _, exact_seconds, plan_seconds = (
-        timed(work)[1] for work in (partial(exact, "stepwise"), plan, partial(exact, "reference"), plan)
-    )
+    exact("stepwise")  # these two warm up
+    plan()
+    exact_seconds = timed(partial(exact, "reference"), runtime.device)[1]
+    plan_seconds = timed(plan, runtime.device)[1]
     rate = 2 * rows * _frame_flops(model) / exact_seconds
     return {"exact_rollout_share_of_multiply_rate": rate / _multiply_rate(runtime), "fast_plan_seconds": plan_seconds}

@@ -1,0 +1,109 @@
+"""The caller's global torch settings change no result, and are left as they were."""
+
+from contextlib import contextmanager
+from functools import cache, partial
+
+import numpy as np
+import pytest
+import torch
+from conftest import make, same
+
+from lwm_agents import CEMAgent, MeanMotionAgent, RefineAgent
+from lwm_agents.base import Agent
+from lwm_gym import GoalEnv, Lookahead, Scorer, imagine
+
+
+@contextmanager
+def setting(change, value, usual):
+    change(value)
+    try:
+        yield
+    finally:
+        change(usual)
+
+
+SETTINGS = {
+    "autocast": partial(torch.autocast, "cpu"),
+    "float64": partial(setting, torch.set_default_dtype, torch.float64, torch.float32),
+    "default device": partial(setting, torch.set_default_device, "meta", None),
+    "device context": partial(torch.device, "meta"),
+    "deterministic": partial(setting, torch.use_deterministic_algorithms, True, False),
+    "inference": torch.inference_mode,
+    "no grad": torch.no_grad,
+}
+
+
+def current():
+    modes = [torch.is_autocast_enabled("cpu"), torch.is_inference_mode_enabled(), torch.is_grad_enabled()]
+    return [torch.get_default_dtype(), torch.get_default_device(), torch.are_deterministic_algorithms_enabled(), *modes]
+
+
+class Descending(Agent):
+    def plan(self, observation):
+        plans = torch.zeros(1, 48 * 8, requires_grad=True)
+        Scorer(self.env, observation, 0)(plans).backward()
+        return -plans.grad.view(8, 48).numpy()
+
+
+def use_everything():
+    env = make(action_mode="joint", goals=1, render_mode="rgb_array")
+    observation, info = env.reset(seed=0)
+    agents = [CEMAgent(env, 0, samples=2, iterations=1), MeanMotionAgent(env, 0), Descending(env)]
+    actions = [agent.act(observation) for agent in agents]
+    imagined = imagine(env, 2, action_mode="waypoint")
+    lookahead = Lookahead(env)
+    plans = torch.from_numpy(np.zeros((1, 8, 48)))
+    return [
+        RefineAgent(env, 0, samples=2, iterations=3).act(observation),
+        observation,
+        info,
+        *actions,
+        agents[0].plan(observation),
+        imagined.reset(seed=0, options={"observation": observation}),
+        imagined.step(np.zeros((2, 8))),
+        Scorer(env, observation, 0)(plans),
+        lookahead.score(lookahead.observe(observation), plans, 0).costs.numpy(),
+        GoalEnv(env).compute_reward(*(observation[key].transpose(2, 0, 1) for key in ("image", "goal_image")), None),
+        env.step(actions[0]),
+        env.render(),
+    ]
+
+
+usual_results = cache(use_everything)
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_results_are_the_same(name):
+    with SETTINGS[name]():
+        before = current()
+        results = use_everything()
+        assert current() == before
+    np.testing.assert_allclose(results[0], usual_results()[0], atol=1e-6)  # a device context changes its rounding
+    assert same(results[1:], usual_results()[1:])
+
+
+@pytest.mark.parametrize("name", SETTINGS)
+def test_a_scorer_has_a_gradient_when_its_caller_records_one(name):
+    env = make(goals=1)
+    observation = env.reset(seed=0)[0]
+    usual = torch.zeros(1, 8, requires_grad=True)
+    Scorer(env, observation, 0)(usual).backward()
+    plans = torch.zeros(1, 8, requires_grad=True)
+    with SETTINGS[name]():
+        scorer = Scorer(env, observation, 0)
+        costs = scorer(plans)
+    if name in ("inference", "no grad"):
+        assert isinstance(costs, np.ndarray)
+        scorer(plans).backward()
+        assert plans.grad.any()
+    else:
+        costs.backward()
+        assert plans.grad.any() and plans.grad.equal(usual.grad)
+
+
+def test_the_settings_come_back_after_an_error():
+    with SETTINGS["float64"](), SETTINGS["inference"](), SETTINGS["autocast"]():
+        before = current()
+        with pytest.raises(ValueError, match="goals"):
+            make(goals=0)
+        assert current() == before
