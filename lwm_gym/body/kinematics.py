@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from .poses import rotate, unpack
-from .skeleton import DEFAULT_OFFSETS, INTERMEDIATE, JOINTS, LEAVES, PARENTS
+from .skeleton import DEFAULT_OFFSETS, HEAD, INTERMEDIATE, JOINTS, LEAVES, PARENTS
 
 _CHAINS = torch.eye(JOINTS)  # row j marks the bones between the pelvis and joint j
 for _joint in range(1, JOINTS):
@@ -21,6 +21,13 @@ def forward_kinematics(translation: Tensor, rotations: Tensor, offsets: Tensor =
 def joint_positions(pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Poses (..., 48) -> joints (..., 15, 3), metres, in the poses' frame."""
     return forward_kinematics(*unpack(pose), offsets)
+
+
+def head_frame(pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
+    """Poses (..., 48) -> (..., 12): the head joint's position in metres, then the head's rotation matrix, by rows."""
+    translation, rotations = unpack(pose)
+    position = forward_kinematics(translation, rotations, offsets)[..., HEAD, :]
+    return torch.cat([position, rotations[..., HEAD, :, :].flatten(-2)], -1)
 
 
 def mje(pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:

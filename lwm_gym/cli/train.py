@@ -146,7 +146,7 @@ class WorldModelJob(Job):
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
         guide = WORLD_MODELS.read(self.guide) if self.guide else None
         view = train.camera, train.image_size
-        if guide and not (isinstance(guide, DepthModel) and (guide.camera, guide.image_size) == view):
+        if guide and not (isinstance(guide, DepthModel) and (guide.config.camera, guide.config.image_size) == view):
             raise ValueError(f"{self.guide} is no depth model for this camera and image size; train one on these data")
         return PevaObjective(self._config(train, guide), guide, train, val, self.perceptual, self.cache)
 

@@ -24,8 +24,9 @@ class PolicyConfig:
     context_frames: int = 4
     horizon: int = 8
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
-    goal: Literal["waypoints", "waypoints-3d", "image", "pose"] = "waypoints"
-    """What the policy is told of the goal. An env needs one of the two kinds of waypoints."""
+    goal: Literal["waypoints", "waypoints-3d", "image", "pose", "head"] = "waypoints"
+    """What the policy is told of the goal. An env needs one of the two kinds of waypoints, and `RefineAgent` the
+    head's place and axes."""
     output: Literal["actions", "goal-pose"] = "actions"
     """In place of diffusing actions, a linear layer can regress the one action that ends in the goal pose."""
     architecture: Literal["tokens", "nomad"] = "tokens"

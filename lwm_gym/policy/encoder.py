@@ -1,6 +1,7 @@
 """The policy's context encoders. `ContextEncoder`'s attribute names are the reference checkpoints' keys.
 
-A goal is waypoints (N, 4, 2 or 3), uint8 images (N, 3, H, W), or poses (N, 48) in the current pelvis frame.
+A goal is waypoints (N, 4, 2 or 3), uint8 images (N, 3, H, W), or in the current pelvis frame poses (N, 48) or
+heads (N, 12): the joint's position, then its axes as a matrix.
 """
 
 import timm
@@ -62,6 +63,8 @@ class ContextEncoder(nn.Module):
             self.proprioception_encoder = _mlp(_GEOMETRY, width) if geometry else nn.Linear(3 * JOINTS, width)
         if config.goal == "pose":
             self.goal_pose_encoder = _mlp(_GEOMETRY, width)
+        elif config.goal == "head":
+            self.goal_head_encoder = _mlp(12, width)
         elif config.waypoint_size and config.waypoint_input == "coordinates":
             self.waypoint_encoder = _mlp(4 * (6 if config.waypoint_size == 2 else 10), width)
 
@@ -87,6 +90,8 @@ class ContextEncoder(nn.Module):
             wanted = self.compress_goal_enc(self.tokens(goal))
         elif config.goal == "pose":
             wanted = self.compress_goal_enc(tokens[:, -1]) + self.goal_pose_encoder(_geometry(goal))[:, None]
+        elif config.goal == "head":
+            wanted = self.compress_goal_enc(tokens[:, -1]) + self.goal_head_encoder(2 * goal)[:, None]
         else:
             wanted = self.compress_goal_enc(tokens[:, -1]) + self.waypoint_encoder(self._rays(context, goal))[:, None]
         poses = context.poses

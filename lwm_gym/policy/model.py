@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..body.kinematics import head_frame
 from ..body.skeleton import POSE_DIM
 from ..body.waypoints import MASKED, visible
 from ..core.noise import Noise, normal, on_device
@@ -100,6 +101,8 @@ class Policy(Checkpointed):
         if size := self.config.waypoint_size:
             return self.lift(context, context.poses.new_full((len(noise), 4 * size), MASKED), noise)
         here = (context.images if self.config.goal == "image" else context.poses)[:, -1]
+        if self.config.goal == "head":
+            here = head_frame(here, context.offsets)
         masked = torch.ones(len(noise), dtype=torch.bool, device=here.device) if self.config.goal_masking else None
         return self.act(context, here.expand(len(noise), *here.shape[1:]), noise, masked)
 

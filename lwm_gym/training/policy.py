@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..body.kinematics import forward_kinematics, joint_positions, mje
+from ..body.kinematics import forward_kinematics, head_frame, joint_positions, mje
 from ..body.poses import actions_along, integrate, integrate_unpacked
 from ..body.waypoints import MASKED, visible
 from ..core.noise import Noise, seeded_noise
@@ -55,6 +55,8 @@ def make_examples(config: PolicyConfig, windows: Windows, batch: Batch) -> Examp
         goal = batch.waypoints(config.waypoint_size == 3)
     elif config.goal == "image":
         goal = windows.images_ahead(batch.starts, [windows.horizon] * len(batch.starts))
+    elif config.goal == "head":
+        goal = head_frame(batch.future[:, -1], batch.context.offsets)
     else:
         goal = batch.future[:, -1]
     return Examples(batch.context, goal, None, batch.future[:, 0 if config.output == "actions" else -1 :], None)
@@ -83,7 +85,7 @@ class PolicyObjective:
     def __post_init__(self) -> None:
         self.config = config = self.start.config if isinstance(self.start, Policy) else self.start
         coordinates = config.waypoint_size > 0 and config.waypoint_input == "coordinates"
-        self.varied &= coordinates and not config.frozen_encoder
+        self.varied &= (coordinates or config.goal == "head") and not config.frozen_encoder
 
     def build(self) -> Policy:
         if isinstance(self.start, Policy):
@@ -128,7 +130,7 @@ class PolicyObjective:
         masked = torch.from_numpy(share.uniform() < config.goal_masking) if config.goal_masking else None
         examples = make_examples(config, self.train, vary(batch, share, ~dropped.all(1)) if self.varied else batch)
         goal = examples.goal
-        if self.varied:
+        if self.varied and config.waypoint_size:
             goal = goal + _JITTER * torch.from_numpy(share.normal(1, 1) * share.normal(*goal.shape[1:]))
         if config.waypoint_size:
             goal = goal.masked_fill(dropped[..., None], MASKED)
