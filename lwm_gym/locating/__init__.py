@@ -1,0 +1,1 @@
+"""Finds the camera that took a goal image, among remembered frames."""
