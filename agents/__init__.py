@@ -11,6 +11,7 @@ from .nearest import NearestAgent
 from .paper import PaperCEMAgent
 from .planner import SearchAgent
 from .refine import RefineAgent
+from .scripted import ScriptedAgent
 from .trained import SB3Agent
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "RandomAgent",
     "RefineAgent",
     "SB3Agent",
+    "ScriptedAgent",
     "SearchAgent",
     "UnconditionedAgent",
 ]

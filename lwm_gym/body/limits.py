@@ -16,7 +16,7 @@ MAX_STEP = 1.5
 
 _FREE = 340
 # Degrees about x, y and z: lowest, highest, and change per frame. Each is at least 10 beyond the extreme of the motion
-# capture, its mirror image, the actor and the bundled policy. In those, shoulders and wrists can roll all the way round.
+# capture, its mirror image, the actor and the bundled policy. There, shoulders and wrists roll all the way round.
 _TRUNK = [
     [(-65, -55, -75), (65, 125, 75), (90, 115, 55)],  # L5
     [(-45, -65, -55), (45, 75, 55), (50, 75, 60)],  # L3
@@ -31,9 +31,7 @@ _RIGHT_ARM = [
     [(-130, -130, -45), (130, 180, 180), (150, 150, 150)],  # elbow
     [(-90, -_FREE, -90), (90, _FREE, 90), (_FREE,) * 3],  # wrist
 ]
-_LEFT_ARM = [
-    [(-high[0], low[1], -high[2]), (-low[0], high[1], -low[2]), change] for low, high, change in _RIGHT_ARM
-]
+_LEFT_ARM = [[(-high[0], low[1], -high[2]), (-low[0], high[1], -low[2]), change] for low, high, change in _RIGHT_ARM]
 _TABLE = (torch.tensor(_TRUNK + _RIGHT_ARM + _LEFT_ARM).float().deg2rad() / 4).tan().permute(1, 2, 0)[..., None]
 _MIDDLES = from_rodrigues((_TABLE[0] + _TABLE[1]) / 2)  # of q and -q, the one nearer to these is measured
 _ROUNDING = 3e-6  # without it, a body that rests at a limit would have its actions rewritten

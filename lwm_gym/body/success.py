@@ -14,6 +14,8 @@ from .waypoints import to_waypoints, visible
 SUCCESS_MJE = 0.15  # metres
 SUCCESS_GAZE = math.radians(20)
 SUCCESS_HAND = 0.2  # metres
+GAZE_WEIGHT = SUCCESS_MJE / SUCCESS_GAZE
+"""The metres of MJE that a radian of gaze counts as in the pose reward, so that the two limits weigh the same."""
 
 _HANDS = [RIGHT_HAND, LEFT_HAND]
 _HEAD_ANGLES = slice(3 + 3 * HEAD, 6 + 3 * HEAD)

@@ -80,6 +80,7 @@ class Task:
     actions: Tensor  # (T, 48) the reference's own, up to the last goal
     home: int | None
     camera: Camera = Camera()  # noqa: RUF009 (frozen); the wearer's own
+    advances_on_arrival: bool = False  # a goal that is met gives way to the next, before its deadline
 
     @property
     def origin(self) -> Tensor:

@@ -5,7 +5,6 @@ import inspect
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium as gym
@@ -21,10 +20,12 @@ from ..core.records import Task
 from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
 from ..policy.lifting import JointLifting, Lifting
+from ..tasks.choice import HomesLike, TasksLike, choose_span, load_tasks
 from ..tasks.pictures import picture_task
-from ..tasks.sources import TaskShape, load_tasks
+from ..tasks.shape import TaskShape
 from ..viz.panel import Shot, draw_panels
 from ..world_models.base import WorldModel
+from ..world_models.simulator import Simulator
 from .actions import ACTION_MODES, check_actions
 from .dynamics import Dynamics, Situation, choose_fidelity, fork_noise
 from .observations import MAX_DEADLINE, Observation, observation_space
@@ -48,9 +49,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
     Observations hold the recent frames and poses, the goal image and `frames_left`, and never the goal pose.
 
-    The reward is the drop in cost to the goal image (`reward="image"`), or in MJE (`reward="pose"`). The step that
-    reaches a goal's deadline is rewarded and reported against that goal, and observes the next. The episode terminates
-    at the last deadline. docs/env.md describes every argument.
+    The reward is the drop in cost to the goal image (`reward="image"`), or in MJE and gaze (`reward="pose"`). The
+    step that reaches a goal's deadline is rewarded and reported against that goal, and observes the next. The episode
+    terminates at the last deadline. In the suite "tour", meeting a goal ends it early. docs/env.md has every argument.
     """
 
     metadata = {"render_modes": ["human", "rgb_array", "rgb_array_list"], "render_fps": FPS}  # noqa: RUF012
@@ -66,9 +67,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         world_model: WorldModelLike = "peva-mini",
         policy: PolicyLike = "policy-mini",
         cost: CostLike = "rotation",
-        tasks: str | Path | None = None,
-        goals: int = 3,
-        goal_horizon: int = 8,
+        tasks: TasksLike = None,
+        goals: int | None = None,
+        goal_horizon: int | None = None,
         goal_deadline: int | None = None,
         reward: str = "image",
         fidelity: Fidelity | None = None,
@@ -79,6 +80,10 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         memory_gb: float | None = None,
         image_size: int | None = None,
         history: int = 0,
+        split: str | None = None,
+        homes: HomesLike = "unseen",
+        constrained: bool | None = None,
+        planning_model: WorldModelLike | None = None,
         **mistyped: Any,
     ) -> None:
         check_keywords("LiftedEgoEnv.__init__", mistyped, SETTINGS)
@@ -88,6 +93,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             check_choice("render_mode", render_mode, self.metadata["render_modes"])
         if fidelity == "fast":
             raise ValueError("fidelity='fast' skips frames, so it is for imagine(); use 'standard' or 'reference'")
+        if constrained is not None and not isinstance(constrained, bool):
+            raise ValueError(f"constrained must be True, False, or None for the model's own, got {constrained!r}")
+        goals, goal_horizon = choose_span(tasks, goals, goal_horizon)
         deadline = goal_horizon if goal_deadline is None else goal_deadline
         check_count("goal_horizon", goal_horizon, 1, MAX_DEADLINE // 2)
         check_count("goal_deadline", deadline, 1, MAX_DEADLINE // 2)
@@ -98,16 +106,21 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.render_mode = render_mode
         self.runtime = runtime = Runtime.choose(device, precision, compile, memory_gb)
         self.device = runtime.device
-        model = _drawing_at(load_world_model(world_model, runtime), image_size)
+        self._constrained = constrained
+        planner = None if planning_model is None else self.load_model(planning_model)
+        if planner is not None and world_model == "sim":  # which can draw whatever that model was trained on
+            world_model = Simulator(planner.image_size, planner.camera)
+        model = _drawing_at(self.load_model(world_model), image_size)
+        self._planning_model = planner
         self.policy = load_policy(policy, model.camera, runtime)
         lifting = self.make_lifting(action_mode)
         objective = load_cost(cost, model.camera, runtime)
         self.dynamics = Dynamics(model, lifting, objective, choose_fidelity(fidelity, model, "standard"), runtime)
         self.deadline = math.ceil(deadline / lifting.frames) * lifting.frames
 
-        context_frames = max(2, model.context_frames, self.policy.context_frames)
+        context_frames = max(2, model.context_frames, self.planning_model.context_frames, self.policy.context_frames)
         self.task_shape = TaskShape(model.camera, model.image_size, context_frames, goals, goal_horizon, history)
-        self.tasks = load_tasks(tasks, self.task_shape)
+        self.tasks = load_tasks(tasks, self.task_shape, split, homes)
         self.observation_space = observation_space(model.image_size, self.task_shape.frames_shown)
         self.action_space = self.dynamics.action_space()
         self._progress: Progress | None = None
@@ -116,6 +129,17 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.window = _make_window() if render_mode == "human" else None
         # Recorders take one "rgb_array" a step, however many frames the step lasts.
         self.metadata = self.metadata | {"render_fps": FPS / lifting.frames if render_mode == "rgb_array" else FPS}
+
+    @torch_defaults()
+    def load_model(self, world_model: WorldModelLike) -> WorldModel:
+        """A world model on this env's device, and as `constrained` as the env was told to be."""
+        model = load_world_model(world_model, self.runtime)
+        return model if self._constrained is None else model.with_constraints(self._constrained)
+
+    @property
+    def planning_model(self) -> WorldModel:
+        """What agents look ahead in, unless they name a model. By default it is the one that steps the env."""
+        return self.dynamics.world_model if self._planning_model is None else self._planning_model
 
     @torch_defaults()
     def make_lifting(self, action_mode: str, frames: int | None = None) -> Lifting:

@@ -15,7 +15,7 @@ from ..core.prior import Prior
 from ..core.protocols import Fidelity
 from ..core.records import Context
 from ..core.torch_defaults import torch_defaults
-from ..loading.parts import CostLike, WorldModelLike, load_cost, load_world_model
+from ..loading.parts import CostLike, WorldModelLike, load_cost
 from ..policy.lifting import JointLifting, Lifting
 from .dynamics import Dynamics, ScoredPlans, Situation, choose_fidelity, fork_noise
 from .observations import Moment, Observation, restore
@@ -66,7 +66,7 @@ class Lookahead:
         self.action_mode = action_mode or real.action_mode
         self.device = real.device
         camera = real.task_shape.camera
-        model = real.dynamics.world_model if world_model is None else load_world_model(world_model, real.runtime)
+        model = real.planning_model if world_model is None else real.load_model(world_model)
         if model.camera != camera:
             raise ValueError("this world model has another camera than the env's; choose one that matches")
         objective = real.dynamics.objective if cost is None else load_cost(cost, camera, real.runtime)

@@ -15,7 +15,7 @@ from ..core.errors import check_choice, check_count
 from ..core.images import to_uint8
 from ..core.noise import seeded_noise
 from ..core.torch_defaults import torch_defaults
-from ..loading.parts import WorldModelLike, load_world_model
+from ..loading.parts import WorldModelLike
 from ..viz.panel import draw_panels
 from ..viz.video import FORMATS, Write, writing_video
 from ..world_models.base import State
@@ -53,7 +53,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self.format = format
         self._model = None
         if imagined_by is not None:
-            self._model = load_world_model(imagined_by, self._inner.runtime).at_size(self._inner.task_shape.image_size)
+            self._model = self._inner.load_model(imagined_by).at_size(self._inner.task_shape.image_size)
             if not self._model.has_decoder:
                 raise ValueError("imagined_by names a model with no `decode`, which has nothing to show; leave it out")
         self._state: State | None = None

@@ -17,7 +17,8 @@ from ..core.protocols import FIDELITIES, Fidelity
 from ..core.records import Context, Task
 from ..envs.unwrapping import unwrap
 from ..loading.parts import WorldModelLike, load_world_model
-from ..tasks.sources import GeneratedTasks, TaskShape
+from ..tasks.shape import TaskShape
+from ..tasks.sources import GeneratedTasks
 from ..world_models.base import State, WorldModel
 from .episodes import Actor
 

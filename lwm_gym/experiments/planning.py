@@ -12,7 +12,8 @@ from ..body.skeleton import FPS
 from ..envs.imagined import imagine
 from ..evaluation.agents import AgentSpec
 from ..evaluation.episodes import Episode
-from ..evaluation.statistics import Estimate, mean_by_clip, summarise
+from ..evaluation.intervals import Estimate
+from ..evaluation.statistics import mean_by_clip, summarise
 from ..loading.registry import POLICIES
 from ..report.comparison import agents_section
 from ..report.page import Section

@@ -8,7 +8,7 @@ from ..evaluation.results import Results
 from ..evaluation.statistics import Summary, summarise
 from .page import Section, write_page
 from .plots import Bars
-from .tables import Cell, Table, agents_table, episodes_table, name_of
+from .tables import Cell, Table, agents_table, episodes_table, figures_table, name_of
 from .videos import Film, videos_section
 from .wording import BRACKETS, counted, introduction, verdict, with_distinct_names
 
@@ -22,6 +22,15 @@ def agents_section(name: str, title: str, summary: Summary, text: str = "") -> S
     plot = Bars(caption, {name_of(row): row.mje for row in summary.rows})
     text = f"{text} Ranked by MJE on {counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}. {BRACKETS}"
     return Section(name, title, text.lstrip(), agents_table(summary.rows), plots=[plot], verdict=verdict(summary))
+
+
+def groups_sections(summary: Summary) -> list[Section]:
+    """A section by distance band and by sight; or none, for the episodes of earlier releases."""
+    if not summary.groups:
+        return []
+    names = list(map(name_of, with_distinct_names(summary).rows))
+    text = f'Each gap is paired with "{names[0]}", on the same goals. {BRACKETS}'
+    return [Section("groups", "By distance and sight", text, figures_table(summary.groups, names))]
 
 
 def failures_sections(runs: Sequence[Sequence[Episode]]) -> list[Section]:
@@ -62,6 +71,7 @@ def write_report(
     write_text(results.folder / "episodes.csv", episodes_table(runs).csv())
     sections = [
         agents_section("agents", "Ranking", summary),
+        *groups_sections(summary),
         *failures_sections(runs),
         videos_section(filmed or runs[0], film),
     ]

@@ -11,7 +11,7 @@ import jinja2
 from PIL import Image
 
 from ..core.storage import write_text
-from ..evaluation.statistics import Estimate
+from ..evaluation.intervals import Estimate
 from ..viz.overlay import Colour
 from .plots import Bars, Lines, choose_looks
 from .tables import Table

@@ -11,7 +11,8 @@ from matplotlib import style
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ..evaluation.statistics import STANDING_STILL, Estimate
+from ..evaluation.intervals import Estimate
+from ..evaluation.statistics import STANDING_STILL
 
 # Each has a contrast of 3 to 1 or more on both the light and the dark page.
 _COLOURS = ("#2f7ed8", "#d96c06", "#1f9d55", "#d6409f", "#8f63e0", "#a38b00", "#0f9aa8", "#e0433d", "#a5714e")

@@ -8,8 +8,10 @@ from operator import itemgetter
 
 from scipy.stats import rankdata
 
+from ..evaluation.breakdown import Figures
 from ..evaluation.episodes import Episode
-from ..evaluation.statistics import Estimate, Row
+from ..evaluation.intervals import Estimate
+from ..evaluation.statistics import Row
 
 Cell = Estimate | str | int | float | None
 _RANK = "Rank"
@@ -81,6 +83,7 @@ def agents_table(rows: Sequence[Row]) -> Table:
         "Share of start": (".2f", [row.share_of_start for row in rows]),
         f"Gap to {rows[0].agent} (m)": ("+.3f", [None, *(row.gap_to_first for row in rows[1:])]),
         "Success": (".0%", [row.success for row in rows]),
+        "Path efficiency": (".2f", [row.efficiency for row in rows]),
         "Failed": ("d", [row.failures if any_failed else None for row in rows]),
         "Calls": (".0f", [row.model_calls for row in rows]),
         "Seconds": (".1f", [row.seconds for row in rows]),
@@ -90,9 +93,32 @@ def agents_table(rows: Sequence[Row]) -> Table:
         "Intermediate MJE (m)": (".3f", [row.intermediate_mje for row in rows]),
         _RANK: ("d", rankdata(means, "min").astype(int).tolist()),
     }
+    return from_columns(columns)
+
+
+def from_columns(columns: dict[str, tuple[str, list[Cell]]]) -> Table:
+    """From each heading's format and cells. Empty columns are left out."""
     styles = {heading: style for heading, (style, _) in columns.items()}
     by_row = zip(*(cells for _, cells in columns.values()), strict=True)
     return Table(styles, [list(cells) for cells in by_row]).only(list(columns))
+
+
+def figures_table(figures: Sequence[Figures], names: Sequence[str]) -> Table:
+    """A row for each agent in each group of goals. `names` are the runs', and gaps are to the first."""
+    return from_columns(
+        {
+            "Agent": ("", [names[row.run] for row in figures]),
+            "Which goals": ("", [row.group for row in figures]),
+            "Goals": ("d", [row.goals for row in figures]),
+            "Success": (".0%", [row.success for row in figures]),
+            "Path efficiency": (".2f", [row.efficiency for row in figures]),
+            "MJE (m)": (".3f", [row.mje for row in figures]),
+            "Share of start": (".2f", [row.share_of_start for row in figures]),
+            "Success gap": ("+.0%", [row.success_gap if row.run else None for row in figures]),
+            "Efficiency gap": ("+.2f", [row.efficiency_gap if row.run else None for row in figures]),
+            "MJE gap (m)": ("+.3f", [row.mje_gap if row.run else None for row in figures]),
+        }
+    )
 
 
 def episodes_table(runs: Sequence[Sequence[Episode]]) -> Table:

@@ -1,10 +1,12 @@
 """What a report says in words: the task, the verdict, and the meaning of each term."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
+from ..body.success import SUCCESS_GAZE, SUCCESS_HAND, SUCCESS_MJE
 from ..evaluation.results import Run
-from ..evaluation.statistics import FEWEST_CLIPS, SIGNIFICANCE, SUCCESS, Lead, Row, Summary
+from ..evaluation.statistics import FEWEST_CLIPS, SIGNIFICANCE, Lead, Row, Summary
 from .tables import name_of
 
 _TIE = 1e-6  # metres; float32 rounding is below it
@@ -18,10 +20,20 @@ TERMS = {
     "Clip": "One recorded motion. Tasks cut from the same clip are alike, so intervals and tests take it as one unit.",
     "Mode": "What an action is: waypoints, which a policy turns into motion, or the joints' motion itself.",
     "Waypoint": "A point in the image for the pelvis, the head or a hand to move to. A masked one is left free.",
-    "Oracle": "An agent that plans in the simulator, and so knows parts of the home that it has not seen.",
+    "Oracle": "A privileged agent: it plans in the simulator, which knows the whole home, or is given the goal pose.",
     "Share of start": "Mean final MJE over mean starting MJE. Standing still scores 1, and lower is better.",
-    "Gap": "The agent's MJE less the named agent's, on the same tasks. Above zero is worse.",
-    "Success": f"The share of tasks that end with an MJE of {SUCCESS} m or less. Higher is better.",
+    "Gap": "The agent's figure less the named agent's, on the same tasks. For MJE, above zero is worse.",
+    "Success": (
+        f"The share of goals that end with an MJE of {SUCCESS_MJE} m or less, the head within "
+        f"{math.degrees(SUCCESS_GAZE):.0f}° of the goal's, and any hand that the goal image shows within "
+        f"{SUCCESS_HAND} m. Higher is better. Results of lwm-gym 0.2.1 and earlier are judged by their MJE alone."
+    ),
+    "Path efficiency": (
+        "For a goal that was met, the length of the reference motion's route over that of the agent's, at most 1. For "
+        "a miss, 0. Higher is better."
+    ),
+    "Distance band": "The straight line over the floor to a goal, from the start or from the goal before.",
+    "In sight": "At least a quarter of what the goal image shows is in view at the start, or at the goal before.",
     "Calls, Seconds": "Calls of the world model and the agent's own time, per goal.",
     "By ground truth": (
         "The MJE had the best iteration, or the best policy sample too, been picked with the hidden goal pose, as the "
@@ -45,10 +57,13 @@ def task_set(run: Run) -> str:
 
 def introduction(run: Run) -> list[str]:
     """Paragraphs for a reader who does not know the project."""
+    model = run.settings.get("world_model")
+    if (planner := run.settings.get("planning_model", model)) != model:
+        model = f"{model}, and {planner} for planning"
     return [
         "In each task an agent has a first-person view and a goal image, and must move a human upper body to the pose "
         f"from which the goal image was taken. {MJE}",
-        f"{task_set(run)} World model: {run.settings.get('world_model')}. Policy: {run.settings.get('policy')}.",
+        f"{task_set(run)} World model: {model}. Policy: {run.settings.get('policy')}.",
     ]
 
 

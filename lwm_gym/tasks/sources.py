@@ -1,9 +1,8 @@
 """Task sources: the procedural actor, or a dataset folder. Both apply the paper's filter."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,17 +10,14 @@ from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.kinematics import joint_positions, mje
-from ..body.poses import actions_along
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
 from ..body.waypoints import project_waypoints, visible
 from ..core.errors import check_count
-from ..core.images import reframe
-from ..core.protocols import TaskSource
 from ..core.records import Task
 from ..datasets.dataset import Dataset
 from ..sim.actor import act_out
 from ..sim.events import in_bedroom, reaching_hands, seen_before
-from ..sim.homes import TRAINING_HOMES, make_home
+from ..sim.homes import UNSEEN_HOMES, make_home
 from ..sim.render import render
 from ..sim.solids import Home
 from .shape import TaskShape
@@ -50,6 +46,7 @@ class GeneratedTasks:
     shape: TaskShape
     errands: bool = False
     """Even tasks have a goal with a hand at an object, and odd ones pass through the doorway."""
+    homes: Sequence[int] = UNSEEN_HOMES
 
     def identity(self) -> str:
         return repr(self)
@@ -59,7 +56,7 @@ class GeneratedTasks:
         check_count("task", index, 0, 2**62)
         rng, shape = np.random.default_rng([1, index]), self.shape
         for attempt in range(1000):
-            home = make_home(int(rng.choice(TRAINING_HOMES)))
+            home = make_home(self.homes[rng.integers(len(self.homes))])
             poses = act_out(home, shape.context_frames + shape.span + (64 if self.errands else 192), rng)
             starts = np.arange(shape.context_frames, len(poses) - shape.span)
             legs = starts[:, None] + shape.horizon * np.arange(shape.goals)
@@ -158,10 +155,3 @@ class DatasetTasks:
 
         task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, home)
         return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))
-
-
-def load_tasks(tasks: str | Path | None, shape: TaskShape) -> TaskSource:
-    """The actor's tasks for None, its errands for the string "errands", and otherwise a dataset folder's."""
-    if tasks is None or tasks == "errands":
-        return GeneratedTasks(shape, errands=tasks is not None)
-    return DatasetTasks(Dataset(tasks), shape)

@@ -110,6 +110,7 @@ class SuiteTasks:
             actions=torch.nn.functional.pad(actions, (0, 0, 0, shape.span - len(actions))),
             home=home.seed,
             camera=shape.camera,
+            advances_on_arrival=self.suite.advances_on_arrival,
         )
 
     def outing(self, index: int) -> Outing:

@@ -15,7 +15,8 @@ from ..body.waypoints import project_waypoints
 from ..core.images import reframe
 from ..core.records import Context
 from ..datasets.dataset import Dataset, Recording, read_rows
-from ..tasks.sources import frames_before, worth_planning
+from ..tasks.shape import frames_before
+from ..tasks.sources import worth_planning
 
 Start = tuple[Recording, int]
 
