@@ -69,7 +69,7 @@ class Agent(ABC):
             self.rng = np.random.default_rng([seed, 1])  # unlike the stream of an env with the same seed
         self.model_calls = 0
         self._remainders: dict[int, _Remainder] = {}
-        self._outlooks: dict[int, Outlook] = {}
+        self._outlooks: dict[int, dict[Lookahead, Outlook]] = {}
         self._row = 0  # the env of a vector env that is being acted for
 
     def act(self, observation: Observation) -> np.ndarray:
@@ -91,8 +91,9 @@ class Agent(ABC):
 
     def remember(self, lookahead: Lookahead, observation: Observation) -> Outlook:
         """`lookahead`'s outlook, with all that this agent has had it observe in the episode."""
-        outlook = self._outlooks[self._row] = lookahead.observe(observation, self._outlooks.get(self._row))
-        return outlook
+        outlooks = self._outlooks.setdefault(self._row, {})
+        outlooks[lookahead] = lookahead.observe(observation, outlooks.get(lookahead))
+        return outlooks[lookahead]
 
     def _next(self, observation: Observation, row: int) -> np.ndarray:
         check_observation(observation, self._space)

@@ -105,14 +105,9 @@ class SearchAgent(Agent):
 
     def search_plan(self, outlook: Outlook, iterations: int) -> np.ndarray:
         """Env actions (steps, A) from a search of so many `iterations`."""
-        frames_left = outlook.moment.frames_left
-        frames_per_step = self.lookahead.dynamics.lifting.frames
         lifted = self.search_mode != self.action_mode
-        if lifted and frames_left % frames_per_step:
-            raise ValueError(
-                f"a waypoint action lasts {frames_per_step} frames, but {frames_left} are left; "
-                "make goal_deadline and replan_every multiples of that"
-            )
+        if lifted:
+            self.check_whole_actions(outlook)
         self._caution.begin(self.lookahead, outlook, self.draw_seed())
         belief = self.begin(self.lookahead.prior(outlook))
         if self.unused_plan is not None and not lifted:
@@ -131,6 +126,16 @@ class SearchAgent(Agent):
             for iteration, (number, row, cost) in zip(self.trace, leaders(self.trace), strict=True)
         ]
         return self.iterates[-1].plan
+
+    def check_whole_actions(self, outlook: Outlook) -> None:
+        """Raise a ValueError unless waypoint actions fill the time that is left."""
+        frames_left = outlook.moment.frames_left
+        frames_per_step = self.lookahead.dynamics.lifting.frames
+        if frames_left % frames_per_step:
+            raise ValueError(
+                f"a waypoint action lasts {frames_per_step} frames, but {frames_left} are left; "
+                "make goal_deadline and replan_every multiples of that"
+            )
 
     def score(self, outlook: Outlook, candidates: np.ndarray, action_mode: str) -> tuple[np.ndarray, np.ndarray]:
         """Candidates (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""

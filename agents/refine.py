@@ -1,29 +1,52 @@
-"""Lifted search, then a correction of the winning joint plan."""
+"""The best planner here: it finds where the goal image was taken, or else samples and corrects the winner."""
 
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from torch import Tensor
 
 from lwm_gym import joint_action
+from lwm_gym.body.poses import actions_along, integrate
+from lwm_gym.body.waypoints import MASKED
 from lwm_gym.core.errors import check_count
+from lwm_gym.core.images import resize, to_float
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.records import Iterate
+from lwm_gym.envs.lookahead import Lookahead, Outlook
 from lwm_gym.envs.observations import Observation
+from lwm_gym.envs.unwrapping import unwrap
+from lwm_gym.loading.registry import HEAD_POLICIES, WORLD_MODELS
 from lwm_gym.policy.lifting import JOINT_UNITS
+from lwm_gym.world_models.reproject.model import Reproject
 
 from .caution import USUAL_CAUTION
 from .cem import CEMAgent
 from .correction import SPREAD, STANDING_STILL, correct
+from .finding import Finder
 from .search import leaders, search
+
+LOCATING_CALLS = 384
+"""The most model calls in a plan that locates the goal."""
+_PROBES = 16
+G = dict(veto=0.5)
 
 
 class RefineAgent(CEMAgent):
-    """Waypoints find the kind of motion; the last `refinements` iterations move where it ends and looks.
+    """Locates the goal image in what it has seen, walks there, and places the hands as the image shows them.
 
-    Standing still is always a candidate, and the best candidate is executed as it was scored. A waypoint-mode env
-    cannot take a corrected plan, so there every iteration searches waypoints.
+    The planning model scores the motions that this proposes. Where it has not found the goal, it looks round and
+    explores while there is time, and then carries on as the policy would with no goal.
+
+    Locating needs a joint-mode env, a model with depth, a cost that is least at the goal image, and `samples` ×
+    `iterations` of at least `LOCATING_CALLS`. Otherwise it searches waypoints, and spends the last `refinements`
+    iterations on correcting where the best motion ends and looks, if the env takes joint actions.
+
+    Args:
+        locate: Set it to False to search by sampling in any model.
+        head_policy: The policy that completes a motion from where the head should end. It has `goal="head"`.
     """
 
     def __init__(
@@ -32,18 +55,101 @@ class RefineAgent(CEMAgent):
         seed: int | None = None,
         *,
         refinements: int | None = None,
+        locate: bool = True,
+        head_policy: str | Path = "head-mini",
         **search: Any,
     ) -> None:
         super().__init__(env, seed, **{"search_mode": "waypoint", "caution": USUAL_CAUTION, **search})
         self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
+        self.found: bool | None = None
+        """Whether the last plan located the goal; None if it searched by sampling."""
+        self._survey: Lookahead | None = None
+        affordable = self.samples * self.iterations >= LOCATING_CALLS
+        if locate and affordable and (self.search_mode, self.action_mode) == ("waypoint", "joint"):
+            self._prepare_locating(head_policy)
+
+    def _prepare_locating(self, head_policy: str | Path) -> None:
+        runtime = unwrap(self.env).runtime
+        dynamics = self.lookahead.dynamics
+        model = dynamics.world_model
+        # The simulator knows the room, but not the depth of a goal image, so it takes that from the bundled network.
+        depth = WORLD_MODELS.load("reproject", runtime) if model.oracle else model.depth_model
+        if depth is None or depth.config.camera != model.camera or not dynamics.objective.needs_pictures:
+            return
+        policy = HEAD_POLICIES.load(head_policy, runtime)
+        if policy.config.goal != "head" or policy.config.output != "actions":
+            raise ValueError(f"{head_policy} is no head policy; train one with `lwm train policy --model.goal head`")
+        if policy.frames == dynamics.lifting.frames:
+            self._finder = Finder(depth, policy)
+            self._survey = Lookahead(self.env, world_model=Reproject(depth), cost="rotation")
+            self.trained_on |= depth.trained_on | policy.trained_on
+
+    def notice(self, observation: Observation) -> None:
+        super().notice(observation)
+        if self._survey:
+            self.remember(self._survey, observation)
 
     def plan(self, observation: Observation) -> np.ndarray:
-        if self.action_mode == "waypoint" or self.refinements == 0:
-            return super().plan(observation)
+        self.found = None
         outlook = self.remember(self.lookahead, observation)
+        iterations = self.iterations
+        if self._survey:
+            self.check_whole_actions(outlook)
+            survey = self.remember(self._survey, observation)
+            if (plan := self._plan_by_locating(outlook, survey)) is not None:
+                return plan
+            iterations -= 1
+        refinements = min(self.refinements, iterations - 1) if self.action_mode == "joint" else 0
+        plan = self.search_plan(outlook, iterations - refinements)
+        return self._correct(outlook, plan, refinements) if refinements else plan
+
+    def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
+        """One waypoint action's worth of joint actions; or None, if the cost asks for something other than the goal."""
+        pose = outlook.situation.state.pose
+        frames = self.lookahead.dynamics.lifting.frames
+        self.trace = []
+        self._caution.begin(self.lookahead, outlook, self.draw_seed())
+        waypoints = torch.from_numpy(self.lookahead.dynamics.lifting.prior.sample(self.rng, self.samples)).clamp(-1, 1)
+        waypoints[0] = MASKED
+        usual = self.lookahead.lift(outlook, waypoints, self.draw_seed())
+        costs = self._costs(outlook, usual[:_PROBES])
+        if not self._cost_of_goal(outlook) < costs.min():
+            return None
+        paths, calls = self._finder.find(survey, integrate(pose, usual)[:, -1], self.draw_seed())
+        self.model_calls += calls
+        self.lookahead.count_calls(calls)
+        motions = [actions_along(torch.cat([pose, path])) for path in paths]
+        scored = [(float(self._costs(outlook, motion[None])), motion) for motion in motions]
+        cost, motion = min(scored, key=lambda pair: pair[0], default=(np.inf, usual[0]))
+        self.rank = float((costs < cost).float().mean())
+        self.found = self.rank <= G["veto"] or len(motion) > frames
+        if not self.found:
+            cost = float(costs[0])
+            motion = usual[0]
+            if outlook.moment.frames_left > frames:
+                motion = actions_along(torch.cat([pose, self._finder.explore(survey)]))
+        plan = joint_action(motion[:frames].cpu().numpy())
+        self.iterates = [Iterate(plan, cost)]
+        return plan
+
+    def _costs(self, outlook: Outlook, motions: Tensor) -> Tensor:
+        """(N,): of joint actions (N, T, 48) in metres and radians, in the planning model."""
+        plans = torch.from_numpy(joint_action(motions.cpu().numpy())).clamp(-1, 1)
+        self.model_calls += len(plans)
+        return self.lookahead.score(outlook, plans, self.draw_seed(), "joint").costs.cpu()
+
+    @torch.no_grad()
+    def _cost_of_goal(self, outlook: Outlook) -> float:
+        """The cost of seeing the goal image itself."""
+        model = self.lookahead.dynamics.world_model
+        picture = resize(to_float(outlook.moment.goal_image[None, None]), model.image_size)
+        return float(outlook.situation.score.final(model.stay(outlook.situation.state).showing(picture)))
+
+    def _correct(self, outlook: Outlook, actions: np.ndarray, iterations: int) -> np.ndarray:
+        """Standing still is always a candidate, and the best candidate is returned as it was scored."""
         pose = outlook.moment.context.poses[0, -1].cpu()
-        plan = torch.from_numpy(self.search_plan(outlook, self.iterations - self.refinements) * JOINT_UNITS).float()
+        plan = torch.from_numpy(actions * JOINT_UNITS).float()
 
         def motions(corrections: np.ndarray) -> np.ndarray:
             return joint_action(correct(pose, plan, torch.from_numpy(corrections).float()))
@@ -52,7 +158,7 @@ class RefineAgent(CEMAgent):
             return self.score(outlook, motions(corrections), "joint")[0]
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
-        trace = search(score, self.update, belief, self.samples, self.refinements, self.rng)
+        trace = search(score, self.update, belief, self.samples, iterations, self.rng)
         self.trace += trace
         best = leaders(trace)
         plans = motions(np.stack([trace[number].candidates[row] for number, row, _ in best]))

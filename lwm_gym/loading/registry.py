@@ -62,6 +62,7 @@ class Kind:
 
 WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, DepthModel), load_official_peva)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
+HEAD_POLICIES = Kind("head policy", ("head-mini",), (Policy,), load_official_policy)
 
 
 @lru_cache(maxsize=8)

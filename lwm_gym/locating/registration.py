@@ -11,7 +11,10 @@ from ..body.camera import Lens, pixel_rays
 from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
 
-P = dict(colour=0.04, depth=0.08, damping=0.3, scale=30.0, conflict=1.0, fit_colour=0.05, fit_depth=0.15)
+_SPREADS = (0.04, 0.04, 0.04, 0.08)  # the usual residuals of red, green, blue and log depth at the right camera
+_DAMPING = (30.0,) * 6 + (3000.0,)  # at 16 px; the last also pulls the depth's scale towards 1
+_MATCHING_COLOUR = 0.05
+_MATCHING_LOG_DEPTH = 0.15
 
 
 class Cameras(NamedTuple):
@@ -25,11 +28,23 @@ class Cameras(NamedTuple):
         """Those numbered `rows`."""
         return Cameras(*(part[rows] for part in self))
 
+    @classmethod
+    def at(cls, origins: Tensor, axes: Tensor) -> "Cameras":
+        """With the goal's depth taken as it was predicted."""
+        return cls(origins, axes, origins.new_zeros(len(origins)))
+
+    @classmethod
+    def join(cls, groups: list["Cameras"]) -> "Cameras":
+        """All of `groups`, in order."""
+        return cls(*map(torch.cat, zip(*groups, strict=True)))
+
 
 class Registration:
     """A goal image (3, H, H) in [0, 1] with its log depth (g, g), and the keyframes, all seen `size` pixels across."""
 
     def __init__(self, lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, size: int) -> None:
+        self.comparisons = 0
+        """The cameras that it has warped the goal from so far."""
         self._lens = lens
         self._keyframes = keyframes
         self._size = size
@@ -44,12 +59,12 @@ class Registration:
 
     def refine(self, cameras: Cameras, steps: int, slack: float) -> Cameras:
         """After so many `steps`. `slack` multiplies the differences that count as outliers."""
-        spreads = self._points.new_tensor([P["colour"]] * 3 + [P["depth"]])[:, None]
-        damping = torch.diag(spreads.new_tensor([P["damping"]] * 6 + [P["scale"]])) * self._size**2 / 256
+        spreads = self._points.new_tensor(_SPREADS)[:, None]
+        damping = torch.diag(spreads.new_tensor(_DAMPING)) * self._size**2 / 256
         for _ in range(steps):
             residuals, seen = self._compare(cameras)
             misfits = (residuals / (slack * spreads)).square()
-            weights = (seen / (1 + misfits[:, :, :3].mean(2) + misfits[:, :, 3]))[:, :, None] / spreads**2 / 100
+            weights = (seen / (1 + misfits[:, :, :3].mean(2) + misfits[:, :, 3]))[:, :, None] / spreads**2
             hessian = (weights.sum(1).flatten(1) @ self._products).view(-1, 7, 7) + damping
             gradient = (weights * residuals).sum(1).flatten(1) @ self._jacobian
             gradient[:, 6] += damping[6, 6] * cameras.log_scales
@@ -61,22 +76,18 @@ class Registration:
             )
         return cameras
 
-    def parts(self, cameras: Cameras) -> Tensor:
-        """(S, P) each: agreement, conflict."""
-        residuals, seen = self._compare(cameras)
-        colour = residuals[:, :, :3].square().mean(2) / P["fit_colour"] ** 2
-        depth = residuals[:, :, 3] / P["fit_depth"]
-        agrees = (seen / (1 + colour + depth.square())).amax(1)
-        visible = (seen * (2 + depth).clamp(0, 1)).amax(1)
-        return torch.stack([agrees, visible])
-
     def evidence(self, cameras: Cameras) -> Tensor:
-        """(S,)"""
-        agrees, visible = self.parts(cameras)
-        return (2 * agrees - P["conflict"] * visible).mean(1)
+        """(S,) from -1 to 1: the share of the goal that matches what was seen, less the share that contradicts it."""
+        residuals, seen = self._compare(cameras)
+        colour = residuals[:, :, :3].square().mean(2) / _MATCHING_COLOUR**2
+        depth = residuals[:, :, 3] / _MATCHING_LOG_DEPTH
+        matches = (seen / (1 + colour + depth.square())).amax(1)
+        in_plain_sight = (seen * (2 + depth).clamp(0, 1)).amax(1)
+        return (2 * matches - in_plain_sight).mean(1)
 
     def _compare(self, cameras: Cameras) -> tuple[Tensor, Tensor]:
         """Each keyframe's colour and log depth less the goal's, (S, K, 4, P); and where it has them, (S, K, P)."""
+        self.comparisons += len(cameras.origins)
         frames = self._keyframes
         turns = frames.axes.mT[:, None] @ (cameras.axes * cameras.log_scales.exp()[:, None, None])
         shifts = frames.axes.mT[:, None] @ (cameras.origins - frames.origins[:, None])[..., None]

@@ -12,7 +12,10 @@ from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
 from .registration import Cameras
 
-Q = dict(colour=0.08, depth=0.2, conflict=0.6, tilts=2)
+_MATCHING_COLOUR = 0.08
+_SURFACE = 0.2  # metres either side of a surface
+_CONFLICT = 0.6  # what a pixel in plain sight costs, against 2 that it gains by matching
+_TILTS = 2
 _CELL = 0.25  # metres
 _REACH = 24  # cells from the present camera to the furthest that is tried
 _SIGHT = 20  # cells from a tried camera to the furthest point that counts
@@ -41,7 +44,7 @@ def sweep(lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, cen
     """The `count` best cameras at the height of `centre` (3,), for a `goal` (3, H, H) with its `log_depth` (g, g)."""
     headings = torch.zeros(_HEADINGS, 3).to(centre)
     headings[:, 2] = torch.arange(_HEADINGS) * math.tau / _HEADINGS
-    axes = (euler_to_matrix(headings) @ find_tilts(lens, log_depth, Q["tilts"])[:, None]).flatten(0, 1)
+    axes = (euler_to_matrix(headings) @ find_tilts(lens, log_depth, _TILTS)[:, None]).flatten(0, 1)
     points = (pixel_rays(lens, _SIDE).to(goal) * resize(log_depth[None], _SIDE)[0].exp()[..., None]).view(-1, 3)
     cells = (points @ axes.mT / _CELL).round().long()  # (A, P, 3)
 
@@ -53,8 +56,8 @@ def sweep(lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, cen
     scores = goal.new_zeros(len(axes), side, side)
     for colour, (x, y, z) in zip(wanted, cells.permute(1, 2, 0), strict=True):
         layers, layer = (z.clamp(-_HEIGHT, _HEIGHT) + _HEIGHT).unique(return_inverse=True)
-        misfit = (colours[:, layers] - colour[:, None, None, None]).square().mean(0) / Q["colour"] ** 2
-        evidence = 2 * surface[0, layers] / (1 + misfit) - Q["conflict"] * visible[0, layers]
+        misfit = (colours[:, layers] - colour[:, None, None, None]).square().mean(0) / _MATCHING_COLOUR ** 2
+        evidence = 2 * surface[0, layers] / (1 + misfit) - _CONFLICT * visible[0, layers]
         windows = pad(evidence, (border,) * 4).unfold(1, side, 1).unfold(2, side, 1)
         near = (torch.maximum(x.abs(), y.abs()) <= _SIGHT)[:, None, None]
         scores += near * windows[layer, x.clamp(-_SIGHT, _SIGHT) + _SIGHT, y.clamp(-_SIGHT, _SIGHT) + _SIGHT]
@@ -64,7 +67,7 @@ def sweep(lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, cen
     best = scores.where(scores == neighbours, -math.inf).flatten().topk(count).indices
     turn, x, y = torch.unravel_index(best, (len(axes), side, side))
     origins = centre + _CELL * torch.stack([x - _REACH, y - _REACH, 0 * x], 1)
-    return Cameras(origins, axes[turn], origins.new_zeros(count))
+    return Cameras.at(origins, axes[turn])
 
 
 def _fuse(lens: Lens, keyframes: Keyframes, centre: Tensor) -> Tensor:
@@ -82,7 +85,7 @@ def _fuse(lens: Lens, keyframes: Keyframes, centre: Tensor) -> Tensor:
         (inside,) = (torch.maximum(*grid.abs().unbind(-1)) < 1).nonzero(as_tuple=True)
         found = grid_sample(frame[None], grid[None, None, inside], padding_mode="border", align_corners=False)[0, :, 0]
         # In front of the surface this is above 0. It is measured in the cell's width, plus the depth's usual error.
-        gap = (1 / found[3] - points[:, inside].square().sum(0).sqrt()) / (Q["depth"] + 0.06 / found[3])
+        gap = (1 / found[3] - points[:, inside].square().sum(0).sqrt()) / (_SURFACE + 0.06 / found[3])
         surface = 1 / (1 + gap.square().square())
         before = fused[:, inside]
         seen = torch.cat([found[:3], surface[None]]).where(surface > before[3], before[:4])

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from ..body.camera import Lens
-from .alignment import SIZE, Pyramid, align, make_pyramid
+from ..locating.alignment import SIZE, Pyramid, align, make_pyramid
 from .base import ImageObjective
 
 _TURN_WEIGHT = 0.025  # per radian

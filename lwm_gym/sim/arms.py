@@ -29,6 +29,7 @@ _SEGMENTS = [hand - capsule[0] for hand in (RIGHT_HAND, LEFT_HAND) for capsule i
 _RIGHT_ENDS = torch.tensor([capsule[1:3] for capsule in _ARM])
 _ENDS = torch.cat([_RIGHT_ENDS, _RIGHT_ENDS * torch.tensor([1, -1, 1])])
 _LOOKS = torch.tensor([(radius, *colour) for *_, radius, colour in _ARM] * 2)
+_COLOUR_TOLERANCE = 0.025
 _HIDING = 300.0  # per metre: how quickly a capsule fades behind a nearer one
 _LIGHT = (0.0, -0.7, -0.7)  # from above the camera, so that arms can be drawn without knowing the room
 
@@ -125,6 +126,14 @@ def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
     pictures = ends.new_zeros(len(ends), 4, size**2 + 1)
     pictures[touched[:, None] // len(tiles.rays), :, tiles.pixels[touched % len(tiles.rays)]] = drawn.mT
     return pictures[..., :-1]
+
+
+def arm_likeness(images: Tensor) -> Tensor:
+    """Images (..., 3, H, W) in [0, 1] -> (..., 2, H, W) from 0 to 1: how like skin, and like sleeve, each pixel is."""
+    colours = images.new_tensor([_SKIN, _SLEEVE])[..., None, None]
+    pixels = images.unsqueeze(-4)
+    shade = ((pixels * colours).sum(-3, keepdim=True) / colours.square().sum(-3, keepdim=True)).clamp(0.38, 0.98)
+    return (-(pixels - shade * colours).square().sum(-3) / _COLOUR_TOLERANCE**2).exp()
 
 
 def draw_arms(background: Tensor, arms: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from ..core.noise import Noise
 from ..core.parts import Part
 from ..core.protocols import Fidelity
 from ..core.records import Context
+from .reproject.depth import DepthModel
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,8 @@ class WorldModel(Part, ABC):
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
     oracle: bool = False
     """Whether it is given the hidden room, as `Context.scene`."""
+    depth_model: DepthModel | None = None
+    """The network by which it knows depth, if it has one. A planner can then find where a goal image was taken."""
 
     @abstractmethod
     def encode(self, latent: Any, seen: Context) -> Any:

@@ -54,6 +54,7 @@ class GuidedPeva(WorldModel):
     def __init__(self, weights: Peva, image_size: int | None = None) -> None:
         assert weights.guide is not None
         self.weights = weights
+        self.depth_model = weights.guide
         self.guide = Reproject(weights.guide, image_size)
         self.image_size = self.guide.image_size
         self.context_frames = weights.context_frames

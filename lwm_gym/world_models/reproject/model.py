@@ -27,7 +27,7 @@ class Reproject(WorldModel):
     weights: DepthModel
 
     def __init__(self, weights: DepthModel, image_size: int | None = None) -> None:
-        self.weights = weights
+        self.weights = self.depth_model = weights
         self.image_size = image_size or weights.config.image_size
         self.context_frames = weights.config.context_frames
         self.camera = weights.config.camera

@@ -1,0 +1,100 @@
+"""Plans that end at the camera of the goal image, or that go looking for it. Poses are in the episode frame."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from lwm_gym.body.kinematics import head_frame
+from lwm_gym.body.poses import rotate
+from lwm_gym.core.images import to_float
+from lwm_gym.envs.lookahead import Outlook
+from lwm_gym.locating.hands import place_arms
+from lwm_gym.locating.locate import locate
+from lwm_gym.locating.registration import Cameras
+from lwm_gym.locating.routes import Routes
+from lwm_gym.policy.model import Policy
+from lwm_gym.world_models.reproject.depth import DepthModel
+from lwm_gym.world_models.reproject.memory import Memory
+
+from .motions import end_in, move_head, turn_on_the_spot, yaw_matrix
+from .walking import walk
+
+F = dict(least=0.07, metre=0.015, level=0.9, hands=1, long=0.12)
+_SAME_PLACE = 0.05  # metres between cameras that are one answer
+_NEARBY = 1.0  # metres within which a view counts as taken from here
+_WIDEST_GAP = math.radians(150)  # between the headings seen from here, above which it is worth looking round
+_HALF_VIEW = math.radians(50)
+
+
+class Finding(NamedTuple):
+    """What came of a search for the goal's camera."""
+
+    paths: list[Tensor]  # poses (frames, 48) to each camera that is credible, if any is
+    calls: int
+
+
+class Finder:
+    """Reads the `Outlook`s of a `Reproject` model that has this `depth`."""
+
+    def __init__(self, depth: DepthModel, policy: Policy) -> None:
+        self._depth = depth
+        self._camera = depth.config.camera
+        self._policy = policy
+
+    def find(self, outlook: Outlook, guesses: Tensor, seed: int) -> Finding:
+        """From the poses `guesses` (N, 48), which are where the body might well end."""
+        context = outlook.moment.context
+        offsets = context.offsets[0]
+        memory: Memory = outlook.situation.state.latent[0]
+        here = self._camera.extrinsics(context.path[0, -1], offsets)[0]
+        guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
+        cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
+        legs = outlook.moment.frames_left // self._policy.frames
+        # A wrong answer costs more the further it leads, and with time to look round there is no need to guess.
+        needed = F["least"] + F["metre"] * (cameras.origins - here).norm(dim=1)
+        credible = (evidence > needed.clamp_min(F["long"] if legs > 1 else 0)) & (evidence >= F["level"] * evidence[0])
+        credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
+        self.last = (cameras, evidence)
+        paths = []
+        for origin, camera_axes in zip(cameras.origins[credible], cameras.axes[credible], strict=True):
+            axes = camera_axes @ self._camera.mount(origin).T
+            place = origin - rotate(axes, origin.new_tensor(self._camera.position))
+            paths.append(self._walk(outlook, place, axes, legs))
+        if paths and F["hands"] and len(paths[0]) == self._policy.frames:
+            goal = to_float(outlook.moment.goal_image)
+            arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
+            paths[0] = end_in(paths[0][None], arms.pose[None])[0]
+            calls += arms.calls
+        return Finding(paths, calls)
+
+    def explore(self, outlook: Outlook) -> Tensor:
+        """Poses (frames, 48) that show more of the home: a look round if there has been none here, or else a walk."""
+        context = outlook.moment.context
+        pose = context.path[0, -1]
+        keyframes = outlook.situation.state.latent[0].keyframes
+        forward = self._camera.extrinsics(pose, context.offsets[0])[1][:, 2]
+        nearby = keyframes.axes[(keyframes.origins[:, :2] - pose[:2]).norm(dim=1) < _NEARBY, :, 2]
+        headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
+        headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
+        gap, first = headings.diff().max(0)
+        if gap > _WIDEST_GAP:
+            leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
+            rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
+            return turn_on_the_spot(pose, min(leftward, rightward, key=abs), self._policy.frames)
+        routes = Routes(keyframes, pose[:2].cpu().numpy())
+        route = routes.to(routes.new_place())
+        heading = route[-1] - route[max(0, len(route) - 6)]
+        height = head_frame(pose, context.offsets[0])[2]
+        axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
+        legs = outlook.moment.frames_left // self._policy.frames
+        return walk(self._policy, context, route, pose.new_tensor([*route[-1], height]), axes, legs)
+
+    def _walk(self, outlook: Outlook, place: Tensor, axes: Tensor, legs: int) -> Tensor:
+        """With only one leg left, the goal is one motion away, so there is no route to find."""
+        context = outlook.moment.context
+        if legs == 1:
+            return move_head(self._policy, context, place[None], axes[None])[0]
+        routes = Routes(outlook.situation.state.latent[0].keyframes, context.odometry[0, :2].cpu().numpy())
+        return walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, legs)

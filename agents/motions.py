@@ -1,0 +1,53 @@
+"""Whole-body motions that end with the head where it is asked to be. Poses are in the episode frame."""
+
+import roma
+import torch
+from torch import Tensor
+
+from lwm_gym.body.kinematics import forward_kinematics
+from lwm_gym.body.poses import euler_to_matrix, integrate, pack, rotate, unpack
+from lwm_gym.body.skeleton import HEAD
+from lwm_gym.core.noise import seeded_noise
+from lwm_gym.core.records import Context
+from lwm_gym.policy.model import Policy
+
+
+def ease(frames: int, like: Tensor) -> Tensor:
+    """(frames,): rises smoothly to 1, from and to rest."""
+    time = torch.arange(1, frames + 1).to(like) / frames
+    return time * time * (3 - 2 * time)
+
+
+def yaw_matrix(angles: Tensor) -> Tensor:
+    """Radians about the vertical (...,) -> (..., 3, 3)."""
+    return euler_to_matrix(torch.nn.functional.pad(angles[..., None], (2, 0)))
+
+
+def end_in(paths: Tensor, ends: Tensor) -> Tensor:
+    """`paths` (N, T, 48), eased over their whole length so that they end in the poses `ends` (N, 48)."""
+    positions, rotations = unpack(paths)
+    end_positions, end_rotations = unpack(ends)
+    share = ease(paths.shape[1], paths)[:, None]
+    shifts = share * (end_positions - positions[:, -1])[:, None]
+    turns = share[..., None] * roma.rotmat_to_rotvec(end_rotations @ rotations[:, -1].mT)[:, None]
+    return pack(positions + shifts, roma.rotvec_to_rotmat(turns) @ rotations)
+
+
+@torch.no_grad()
+def move_head(policy: Policy, context: Context, places: Tensor, axes: Tensor) -> Tensor:
+    """(N, T, 48): the head `policy`'s motions to head joints at `places` (N, 3) with `axes` (N, 3, 3), made exact."""
+    pose = context.path[:, -1]
+    to_pelvis = unpack(pose)[1][:, 0].mT
+    goal = torch.cat([rotate(to_pelvis, places - pose[:, :3]), (to_pelvis @ axes).flatten(1)], 1)
+    paths = integrate(pose, policy.act(context, goal, seeded_noise(0, len(goal))))
+    positions, rotations = unpack(paths[:, -1])
+    rotations[:, HEAD] = axes
+    misses = places - forward_kinematics(positions, rotations, context.offsets)[:, HEAD]
+    return end_in(paths, pack(positions + misses, rotations))
+
+
+def turn_on_the_spot(pose: Tensor, angle: float, frames: int) -> Tensor:
+    """(frames, 48): the body at `pose` (48,), turned evenly through `angle` radians."""
+    position, rotations = unpack(pose)
+    turns = yaw_matrix(angle * torch.arange(1, frames + 1).to(pose) / frames)
+    return pack(position.expand(frames, -1), turns[:, None] @ rotations)

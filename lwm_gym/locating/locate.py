@@ -1,0 +1,70 @@
+"""From many rough guesses to the few cameras that best explain a goal image."""
+
+from typing import NamedTuple
+
+import roma
+import torch
+from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
+
+from ..body.poses import STANDING
+from ..core.images import to_float
+from ..world_models.reproject.depth import DepthModel
+from ..world_models.reproject.keyframes import Keyframes
+from ..world_models.reproject.memory import Memory
+from .alignment import align, make_pyramid
+from .registration import Cameras, Registration
+from .sweep import sweep
+
+T = dict(swept=12, guessed=8, a=6, b=6, c=5, d=3, e=4, s1=3.0, s2=1.5, again=0)
+SWEEP_CALLS = 32
+"""The model calls that a sweep counts as."""
+_MOST_KEYFRAMES = 8
+
+
+class Located(NamedTuple):
+    """Where a goal image may have been taken, likeliest first."""
+
+    cameras: Cameras
+    evidence: Tensor  # (S,) as `Registration.evidence` gives it
+    calls: int  # what finding them cost; each warp of the goal is one model call
+
+
+@torch.no_grad()
+def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesses: Cameras) -> Located:
+    """A uint8 `goal` (3, H, H) in `memory`, from `guesses` and from every place within reach of `here` (3,)."""
+    lens = memory.lens
+    goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
+    log_depth = model.depth(goal[None], STANDING[None].to(goal))[0, 0].clamp(-3, 3)
+    swept = sweep(lens, memory.keyframes, goal, log_depth, here, T["swept"])
+    turned = _turn_to_match(memory, goal)
+    keyframes = _showing(memory, Cameras.join([swept, turned]))
+    coarse, fine = (Registration(lens, keyframes, goal, log_depth, size) for size in (16, 32))
+    cameras = Cameras.join([swept, turned, _best(coarse, guesses, T["guessed"])])
+    cameras = _best(coarse, coarse.refine(cameras, T["a"], slack=T["s1"]), T["b"])
+    cameras = _best(fine, fine.refine(cameras, T["c"], slack=T["s2"]), T["d"])
+    cameras = fine.refine(cameras, T["e"], slack=1)
+    evidence, order = fine.evidence(cameras).sort(descending=True)
+    return Located(cameras.rows(order), evidence, SWEEP_CALLS + coarse.comparisons + fine.comparisons)
+
+
+def _best(registration: Registration, cameras: Cameras, count: int) -> Cameras:
+    evidence = registration.evidence(cameras)
+    return cameras.rows(evidence.topk(min(count, len(evidence))).indices)
+
+
+def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:
+    """The newest keyframes' cameras, each turned on the spot to see most nearly what the `goal` shows."""
+    recent = memory.keyframes.rows(slice(-4, None))
+    turns = align(memory.lens, make_pyramid(to_float(recent.images)), make_pyramid(goal[None])).turn
+    return Cameras.at(recent.origins, recent.axes @ roma.rotvec_to_rotmat(turns).mT)
+
+
+def _showing(memory: Memory, cameras: Cameras) -> Keyframes:
+    """The few keyframes that show most of what `cameras` see. The first cameras count most."""
+    if len(memory.keyframes) <= _MOST_KEYFRAMES:
+        return memory.keyframes
+    chosen = memory.choose(cameras.origins, cameras.axes)
+    rank = torch.arange(len(chosen), device=chosen.device)[:, None] + 4 * torch.arange(chosen.shape[1]).to(chosen)
+    votes = chosen.flatten().bincount(1 / (2 + rank.flatten()), len(memory.keyframes))
+    return memory.keyframes.rows(votes.topk(_MOST_KEYFRAMES).indices.tolist())
