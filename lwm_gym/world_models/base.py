@@ -18,6 +18,7 @@ from ..core.noise import Noise
 from ..core.parts import Part
 from ..core.protocols import Fidelity
 from ..core.records import Context
+from .reproject.depth import DepthModel
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,8 @@ class WorldModel(Part, ABC):
     """Whether it is given the hidden room, as `Context.scene`."""
     constrained: bool = False
     """Whether `move` holds the body to its joint and speed limits, and to any surfaces that the model knows."""
+    depth_model: DepthModel | None = None
+    """The network by which it knows depth, if it has one. A planner can then find where a goal image was taken."""
 
     @abstractmethod
     def encode(self, latent: Any, seen: Context) -> Any:
