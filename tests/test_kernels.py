@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from unittest import mock
 
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
+from lwm_gym.networks import onednn
 from lwm_gym.networks.onednn import attention, dense
 from lwm_gym.world_models.reproject.blending import blend
 
@@ -16,6 +20,20 @@ from lwm_gym.world_models.reproject.blending import blend
 def randn(seed, *shapes):
     generator = torch.Generator().manual_seed(seed)
     return [torch.randn(shape, generator=generator) for shape in shapes]
+
+
+needs_onednn = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
+
+
+@contextmanager
+def through_onednn():
+    """Yields a spy on the operator. It is chosen only with AVX-512, for speed, but runs on any CPU."""
+    operator = torch.ops.mkldnn._linear_pointwise
+    with (
+        mock.patch.object(onednn, "_AVAILABLE", True),
+        mock.patch.object(torch.ops.mkldnn, "_linear_pointwise", side_effect=operator) as spy,
+    ):
+        yield spy
 
 
 @given(st.integers(0, 99), st.integers(2, 9), st.integers(8, 30), st.sampled_from([0.1, 3, 1000]))
@@ -35,22 +53,28 @@ def test_blending_stays_inside_its_images_when_the_flow_is_not_finite():
     torch.testing.assert_close(sums, torch.ones(1, 4, 8, 8))
 
 
+@needs_onednn
 @given(st.integers(0, 99), st.integers(0, 40), st.booleans())
 @torch.no_grad()
 def test_dense_is_linear_on_strided_inputs_and_sliced_weights(seed, rows, gelu):
     x, weight, bias = randn(seed, (2, 24, rows), (30, 24), (30,))
     expected = functional.linear(x.mT, weight[10:], bias[10:])
     expected = functional.gelu(expected, approximate="tanh") if gelu else expected
-    torch.testing.assert_close(dense(x.mT, weight[10:], bias[10:], gelu), expected, atol=1e-4, rtol=0)
+    with through_onednn() as operator:
+        torch.testing.assert_close(dense(x.mT, weight[10:], bias[10:], gelu), expected, atol=1e-4, rtol=0)
+    assert operator.called == (rows > 0)
 
 
+@needs_onednn
 @given(st.integers(0, 99), st.sampled_from([5, 196, 600]), st.sampled_from([1, 2]))
 @torch.no_grad()
 def test_attention_is_torchs_at_any_length(seed, length, pasts):
     queries, past = randn(seed, (2, 196, 3, 16), (2, pasts, length, 3, 16))
     parts = queries.transpose(1, 2), *past.transpose(2, 3).expand(-1, 2, -1, -1, -1)
     expected = functional.scaled_dot_product_attention(*parts, scale=0.3)
-    torch.testing.assert_close(attention(*parts, 0.3), expected, atol=1e-4, rtol=0)
+    with through_onednn() as operator:
+        torch.testing.assert_close(attention(*parts, 0.3), expected, atol=1e-4, rtol=0)
+    assert operator.called == (length > 5)
 
 
 def test_a_first_run_predicts_the_same_bits_as_later_ones(tmp_path):

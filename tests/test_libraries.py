@@ -15,7 +15,8 @@ import torch
 from conftest import ROOT, lwm, make, play
 
 from lwm_agents import RandomAgent
-from lwm_gym import imagine
+from lwm_gym import check_world_model, imagine
+from lwm_gym.body.camera import Camera
 from lwm_gym.sb3 import LiftedEgoVecEnv
 from lwm_gym.speed.clocks import timed
 
@@ -118,6 +119,30 @@ def test_the_clock_waits_for_the_device_in_use(monkeypatch):
     second = torch.device("cuda:1")
     timed(lambda: events.append("work"), second)
     assert events == [second, "work", second]
+
+
+@pytest.mark.parametrize(
+    ("weights", "device", "expected"),
+    [("parameter", None, "meta"), ("buffer", None, "meta"), (None, "meta", "meta"), (None, "auto", "cpu")],
+)
+def test_check_world_model_feeds_a_model_on_its_device(weights, device, expected, monkeypatch):
+    """The meta device stands in for a GPU. It holds no values, so the model stops at its inputs."""
+
+    class Model(torch.nn.Module):
+        image_size = 64
+        context_frames = 1
+        camera = Camera()
+
+        def predict(self, context, actions, noise, fidelity):
+            raise InterruptedError({tensor.device.type for tensor in (*context.tensors(), actions)})
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    model = Model()
+    if weights:
+        getattr(model, f"register_{weights}")("scale", torch.nn.Parameter(torch.ones(1, device="meta")))
+    with pytest.raises(InterruptedError) as stopped:
+        check_world_model(model, device)
+    assert stopped.value.args == ({expected},)
 
 
 def test_bench_runs_in_bfloat16(capsys):

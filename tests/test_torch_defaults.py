@@ -1,6 +1,6 @@
 """The caller's global torch settings change no result, and are left as they were."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
 import numpy as np
@@ -8,9 +8,9 @@ import pytest
 import torch
 from conftest import make, same
 
-from lwm_agents import CEMAgent, MeanMotionAgent, RefineAgent
+from lwm_agents import CEMAgent, MeanMotionAgent, RandomAgent, RefineAgent
 from lwm_agents.base import Agent
-from lwm_gym import GoalEnv, Lookahead, Scorer, imagine
+from lwm_gym import GoalEnv, Lookahead, Scorer, check_agent, check_world_model, imagine
 
 
 @contextmanager
@@ -99,6 +99,14 @@ def test_a_scorer_has_a_gradient_when_its_caller_records_one(name):
     else:
         costs.backward()
         assert plans.grad.any() and plans.grad.equal(usual.grad)
+
+
+def test_the_checks_pass_sound_parts_under_all_settings_at_once():
+    with ExitStack() as stack:
+        for enter in SETTINGS.values():
+            stack.enter_context(enter())
+        check_world_model("peva-mini")
+        check_agent(RandomAgent, make(world_model="sim", goals=1))
 
 
 def test_the_settings_come_back_after_an_error():

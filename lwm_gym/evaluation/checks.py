@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -15,6 +16,7 @@ from ..core.devices import Runtime
 from ..core.noise import seeded_noise
 from ..core.protocols import FIDELITIES, Fidelity
 from ..core.records import Context, Task
+from ..core.torch_defaults import torch_defaults
 from ..envs.unwrapping import unwrap
 from ..loading.parts import WorldModelLike, load_world_model
 from ..tasks.sources import GeneratedTasks, TaskShape
@@ -27,6 +29,7 @@ def _require(condition: object, problem: str) -> None:
         raise AssertionError(problem)
 
 
+@torch_defaults()
 def check_agent(build: Callable[[gym.Env[Any, Any]], Actor], env: gym.Env[Any, Any]) -> None:
     """Plays three episodes on `env` with the agent that `build(env)` makes."""
     agent = build(env)
@@ -62,7 +65,7 @@ def check_agent(build: Callable[[gym.Env[Any, Any]], Actor], env: gym.Env[Any, A
     _require(np.array_equal(first, play(moved)), "actions must not depend on the goal pose or the true motion")
 
 
-@torch.no_grad()
+@torch_defaults(grad=False)
 def check_world_model(
     model: WorldModelLike, device: str | None = None, fidelities: tuple[Any, ...] = FIDELITIES[:2]
 ) -> None:
@@ -70,10 +73,10 @@ def check_world_model(
 
     It judges a model by its pictures, or if it has no decoder by its latents.
     """
+    runtime = Runtime.choose("cpu" if device is None else device, "float32")
     try:
-        world_model = load_world_model(model, Runtime.choose(device or "cpu", "float32"))
-        parameter = next(world_model.weights.parameters(), None) if world_model.weights else None
-        where = device or ("cpu" if parameter is None else parameter.device)
+        world_model = load_world_model(model, runtime)
+        where = _device_of(world_model) if device is None else runtime.device
         shape = TaskShape(world_model.camera, world_model.image_size, world_model.context_frames, 1, 8)
         task = GeneratedTasks(shape).sample(np.random.default_rng(0))
         context = replace(task.context(where), scene=task.scene(where) if world_model.oracle else None)
@@ -82,6 +85,11 @@ def check_world_model(
             _check_rollouts(world_model, context, actions, fidelity)
     except ValueError as error:
         raise AssertionError(str(error)) from error
+
+
+def _device_of(model: WorldModel) -> torch.device:
+    tensors = () if model.weights is None else chain(model.weights.parameters(), model.weights.buffers())
+    return next((tensor.device for tensor in tensors), torch.device("cpu"))
 
 
 def _check_rollouts(model: WorldModel, context: Context, actions: Tensor, fidelity: Fidelity) -> None:
@@ -105,11 +113,11 @@ def _check_rollouts(model: WorldModel, context: Context, actions: Tensor, fideli
     both = outcome(state)
     _require(all(map(torch.equal, inputs, kept)), "a model must not alter its inputs, or the state that it starts from")
     _require(both.isfinite().all(), "a model's predictions must be finite")
-    _require(
-        outcome(state).equal(both), "a model must keep no state of its own, and draw randomness from `noise` alone"
-    )
+    tolerance = 0.004 * both.abs().mean()
+    rounding = 0 if both.is_cpu else tolerance / 10  # a GPU may sum in another order each time
+    repeats = (outcome(state) - both).abs().mean() <= rounding
+    _require(repeats, "a model must keep no state of its own, and draw randomness from `noise` alone")
     _require(not both[0].equal(both[1]), "opposite actions gave the same frames")
     others = outcome(state, slice(1, 2)), outcome(State.join([state] * 2))
     gap = max((other[-1] - both[-1]).abs().mean() for other in others)
-    tolerance = 0.004 * both.abs().mean()
     _require(gap <= tolerance, "a row's frames must not depend on the rest of the batch; row i draws from noise[i]")
