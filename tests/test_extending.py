@@ -30,6 +30,7 @@ AGENT_FAULTS = {
     "finite": lambda agent, obs: np.full(8, np.nan),
     "alter the observation": lambda agent, obs: obs["image"].fill(0),
     "step or reset": lambda agent, obs: agent.env.step(np.zeros(8)) and None,
+    "env's generator": lambda agent, obs: agent.env.np_random.random(8),
     "repeat itself": lambda agent, obs: np.random.default_rng().random(8),
     "goal pose": lambda agent, obs: agent.env.unwrapped.task.goal_poses[0, :8].tanh().numpy(),
 }
@@ -39,6 +40,29 @@ AGENT_FAULTS = {
 def test_check_agent_finds(message):
     with pytest.raises(AssertionError, match=message):
         check_agent(agent_that(AGENT_FAULTS[message]), make(world_model="sim", goals=2))
+
+
+DISTURBANCES = {
+    "step": lambda env: env.step(np.zeros(8)),
+    "reset": lambda env: env.reset(options={"task": env.task}),
+    "switch": lambda env: env.progress.switch(env.dynamics),
+}
+
+
+@pytest.mark.parametrize("name", DISTURBANCES)
+def test_check_agent_finds_a_disturbed_episode_though_the_generator_is_put_back(name):
+    calls = []
+
+    def act(agent, observation):
+        assert not calls, "the first disturbance went unnoticed"
+        calls.append(name)
+        env = agent.env.unwrapped
+        rng_state = env.np_random.bit_generator.state
+        DISTURBANCES[name](env)
+        env.np_random.bit_generator.state = rng_state
+
+    with pytest.raises(AssertionError, match="step or reset"):
+        check_agent(agent_that(act), make(world_model="sim", goals=2))
 
 
 MODEL_FAULTS = {
