@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import make, same
+from torch.utils._pytree import tree_leaves
 
 from lwm_agents import CEMAgent, MeanMotionAgent, RandomAgent, RefineAgent
 from lwm_agents.base import Agent
@@ -78,8 +79,19 @@ def test_results_are_the_same(name):
         before = current()
         results = use_everything()
         assert current() == before
-    np.testing.assert_allclose(results[0], usual_results()[0], atol=1e-6)  # a device context changes its rounding
-    assert same(results[1:], usual_results()[1:])
+    if "device" not in name:
+        assert same(results, usual_results())
+        return
+    # With any default device set, torch leaves its fused kernels, such as the transformer's, and rounds differently.
+    for result, usual in zip(tree_leaves(results), tree_leaves(usual_results()), strict=True):
+        dtype = np.asarray(usual).dtype
+        assert np.asarray(result).dtype == dtype
+        if dtype == np.uint8:
+            assert np.abs(result.astype(int) - usual).max() <= 1
+        elif dtype.kind == "f":
+            np.testing.assert_allclose(result, usual, atol=1e-4)
+        else:
+            assert same(result, usual)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
