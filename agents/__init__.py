@@ -5,6 +5,7 @@ from .baselines import MeanMotionAgent, PriorMeanAgent, RandomAgent, Uncondition
 from .cem import CEMAgent
 from .cmaes import CMAAgent
 from .goal_image import GoalImageAgent
+from .gradient import GradientAgent
 from .icem import ICEMAgent
 from .mppi import MPPIAgent
 from .nearest import NearestAgent
@@ -19,6 +20,7 @@ __all__ = [
     "CEMAgent",
     "CMAAgent",
     "GoalImageAgent",
+    "GradientAgent",
     "ICEMAgent",
     "MPPIAgent",
     "MeanMotionAgent",

@@ -1,13 +1,14 @@
 """Connects the search loop to an env, through a `Lookahead` alone."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 import torch
+from torch import Tensor
 
 from lwm_gym import joint_action
 from lwm_gym.body.waypoints import MASKED, NAMES
@@ -15,7 +16,7 @@ from lwm_gym.core.errors import check_choice, check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.protocols import Fidelity
 from lwm_gym.core.records import Iterate
-from lwm_gym.envs.lookahead import MAX_CANDIDATES, Lookahead, Outlook
+from lwm_gym.envs.lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead, Outlook
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.loading.parts import CostLike, WorldModelLike
@@ -114,18 +115,27 @@ class SearchAgent(Agent):
             belief = replace(belief, mean=self.unused_plan.astype(np.float64))
         motions = []
 
-        def score(candidates: np.ndarray) -> np.ndarray:
-            costs, joint_actions = self.score(outlook, self._masked(candidates), self.search_mode)
+        def cost(plans: Tensor) -> Tensor:
+            costs, joint_actions = self.score(outlook, self._masked(plans), self.search_mode)
             if lifted:
                 motions.append(joint_actions)
             return costs
 
-        self.trace = search(score, self.update, belief, self.samples, iterations, self.rng)
+        self.trace = self.minimise(cost, belief, iterations)
+        means = self._masked(torch.from_numpy(np.stack([iteration.belief.mean for iteration in self.trace]))).numpy()
         self.iterates = [
-            Iterate(joint_action(motions[number][row]) if lifted else self._masked(iteration.belief.mean), cost)
-            for iteration, (number, row, cost) in zip(self.trace, leaders(self.trace), strict=True)
+            Iterate(joint_action(motions[number][row]) if lifted else mean, least)
+            for mean, (number, row, least) in zip(means, leaders(self.trace), strict=True)
         ]
         return self.iterates[-1].plan
+
+    def minimise(self, cost: Callable[[Tensor], Tensor], belief: Prior, iterations: int) -> list[Iteration]:
+        """The trace of a search from `belief`, where `cost` takes plans (N, steps, A) to (N,)."""
+
+        def score(candidates: np.ndarray) -> np.ndarray:
+            return cost(torch.from_numpy(candidates)).numpy()
+
+        return search(score, self.update, belief, self.samples, iterations, self.rng)
 
     def check_whole_actions(self, outlook: Outlook) -> None:
         """Raise a ValueError unless waypoint actions fill the time that is left."""
@@ -137,17 +147,16 @@ class SearchAgent(Agent):
                 "make goal_deadline and replan_every multiples of that"
             )
 
-    def score(self, outlook: Outlook, candidates: np.ndarray, action_mode: str) -> tuple[np.ndarray, np.ndarray]:
-        """Candidates (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""
-        plans = torch.from_numpy(candidates).clamp(-1, 1)
+    def score(self, outlook: Outlook, plans: Tensor, action_mode: str) -> tuple[Tensor, np.ndarray]:
+        """Plans (N, steps, A) -> their mean costs (N,), and the last rollout's joint actions (N, T, 48)."""
         repeats = [self.lookahead.score(outlook, plans, self.draw_seed(), action_mode) for _ in range(self.repeats)]
-        self.model_calls += len(candidates) * self.repeats
+        self.model_calls += len(plans) * self.repeats * (GRADIENT_CALLS if plans.requires_grad else 1)
         trajectory = repeats[-1].trajectory
         costs = torch.stack([scored.costs.cpu().double() for scored in repeats]).mean(0)
-        return self._caution.adjust(costs, trajectory.poses[:, -1]).numpy(), trajectory.joint_actions.cpu().numpy()
+        return self._caution.adjust(costs, trajectory.poses[:, -1]), trajectory.joint_actions.detach().cpu().numpy()
 
-    def _masked(self, plans: np.ndarray) -> np.ndarray:
-        return np.where(self._unused, MASKED, plans)
+    def _masked(self, plans: Tensor) -> Tensor:
+        return plans.masked_fill(torch.from_numpy(self._unused), MASKED)
 
 
 def _left_out(waypoints: str | Sequence[str] | None, lifting: Lifting) -> np.ndarray:

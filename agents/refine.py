@@ -155,7 +155,7 @@ class RefineAgent(CEMAgent):
             return joint_action(correct(pose, plan, torch.from_numpy(corrections).float()))
 
         def score(corrections: np.ndarray) -> np.ndarray:
-            return self.score(outlook, motions(corrections), "joint")[0]
+            return self.score(outlook, torch.from_numpy(motions(corrections)).clamp(-1, 1), "joint")[0].numpy()
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
         trace = search(score, self.update, belief, self.samples, iterations, self.rng)

@@ -28,10 +28,7 @@ def search(
     """Minimise `score`, (N, ...) in [-1, 1] -> (N,), on `samples` × `iterations` candidates. Returns the trace."""
     trace = []
     for _ in range(iterations):
-        candidates = belief.sample(rng, samples)
-        for row, plan in enumerate([belief.mean, *(() if belief.seeds is None else belief.seeds)][: samples // 2]):
-            candidates[row] = plan
-        candidates = candidates.clip(-1, 1)
+        candidates = belief.candidates(rng, samples).clip(-1, 1)
         costs = np.asarray(score(candidates.copy()), np.float64)
         costs = np.where(np.isfinite(costs), costs, np.inf)
         order = costs.argsort(kind="stable")[: np.isfinite(costs).sum()]

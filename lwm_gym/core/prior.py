@@ -30,6 +30,13 @@ class Prior:
             plans += np.tensordot(rng.normal(size=(count, len(self.directions))), self.directions, 1)
         return plans
 
+    def candidates(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """What a search scores: `count` samples, of which up to half give way to the mean and the seeds."""
+        plans = self.sample(rng, count)
+        for row, plan in enumerate([self.mean, *(() if self.seeds is None else self.seeds)][: count // 2]):
+            plans[row] = plan
+        return plans
+
     def refit(self, plans: np.ndarray, weights: np.ndarray | None = None) -> "Prior":
         """The Gaussian of `plans` (M, ..., A), best first, with their correlations.
 

@@ -81,6 +81,10 @@ class Lookahead:
         dynamics = self.dynamics
         return all(part.differentiable for part in (dynamics.world_model, dynamics.lifting, dynamics.objective))
 
+    def require_gradients(self) -> None:
+        """Raise a ValueError that names the part at fault, unless it is `differentiable`."""
+        _require_gradients(self.dynamics)
+
     @torch_defaults(grad=False)
     def observe(self, observation: Observation, earlier: Outlook | None = None) -> Outlook:
         """The outlook after `observation`. It remembers what `earlier` did, if that was of the same episode."""
@@ -124,12 +128,8 @@ class Lookahead:
             dynamics = replace(dynamics, lifting=self._env.policy)
             encoded = outlook.encoded(dynamics.lifting)
         with_gradient = plans.requires_grad and torch.is_grad_enabled()
-        for part in (dynamics.lifting, dynamics.world_model, dynamics.objective) if with_gradient else ():
-            if not part.differentiable:
-                raise ValueError(
-                    f"plans have no gradient through {type(part).__name__}, which does not declare "
-                    "`differentiable = True`; search by sampling, or use a learned model and a cost that are bundled"
-                )
+        if with_gradient:
+            _require_gradients(dynamics)
         self.count_calls(len(plans) * (GRADIENT_CALLS if with_gradient else 1))
         rng = np.random.default_rng(seed)
         noises = [self.noise(rng, len(plans)) for _ in range(plans.shape[1])]
@@ -159,3 +159,12 @@ class Lookahead:
         if not (progress.context.images.equal(context.images) and progress.context.poses.equal(context.poses)):
             raise ValueError("'sim' knows where the body is only now; pass the env's latest observation")
         return progress.shown_to(self.dynamics.world_model, context)
+
+
+def _require_gradients(dynamics: Dynamics) -> None:
+    for part in (dynamics.lifting, dynamics.world_model, dynamics.objective):
+        if not part.differentiable:
+            raise ValueError(
+                f"plans have no gradient through {type(part).__name__}, which does not declare "
+                "`differentiable = True`; search by sampling, or use a learned model and a cost that are bundled"
+            )
