@@ -11,7 +11,7 @@ from lwm_gym.body.poses import rotate
 from lwm_gym.core.images import to_float
 from lwm_gym.envs.lookahead import Outlook
 from lwm_gym.locating.hands import place_arms
-from lwm_gym.locating.locate import locate
+from lwm_gym.locating.locate import SMALL_PICTURE_CALLS, locate
 from lwm_gym.locating.registration import Cameras
 from lwm_gym.locating.routes import Routes
 from lwm_gym.policy.model import Policy
@@ -66,7 +66,7 @@ class Finder:
             goal = to_float(outlook.moment.goal_image)
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
-            calls += arms.calls
+            calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
         return Finding(paths, calls)
 
     def explore(self, outlook: Outlook) -> Tensor:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import roma
 import torch
 from torch import Tensor
-from torch.nn.functional import normalize
+from torch.nn.functional import avg_pool2d, normalize
 
 from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import forward_kinematics
@@ -14,14 +14,20 @@ from ..body.skeleton import LEFT_HAND, RIGHT_HAND
 from ..core.images import resize
 from ..sim.arms import arm_likeness, render_arms
 
-H = dict(first=40, later=16, rounds=3, least=0.002, miss=0.5, gate=0.3, pull=0.0005)
+_FIRST_SAMPLES = 96
+_LATER_SAMPLES = 32
+_LATER_ROUNDS = 3
+_ELITES = 6  # of the first round, and half as many in each later one
+_LEAST_SHOWN = 0.002  # share of the picture
+_LEAST_GAIN = 0.15  # in misfit, for which an arm is moved
+_MISFIT_A_METRE = 0.3
 _SIZE = 32  # pixels across the pictures that are compared
 _HANDS = torch.tensor([RIGHT_HAND, LEFT_HAND])
 
 
 class Arms(NamedTuple):
     pose: Tensor  # (48,)
-    calls: int  # what finding it cost
+    renders: int  # small pictures of the arms that finding it took
 
 
 def reach(poses: Tensor, offsets: Tensor, hands: Tensor, wrists: Tensor, swivels: Tensor) -> Tensor:
@@ -60,42 +66,59 @@ def _turn_between(before: Tensor, after: Tensor) -> Tensor:
 @torch.no_grad()
 def place_arms(camera: Camera, pose: Tensor, offsets: Tensor, goal: Tensor, generator: torch.Generator) -> Arms:
     """`pose` (48,) has the camera of `goal` (3, H, H) in [0, 1]. An arm that the goal does not show stays as it is."""
-    shown = resize(arm_likeness(goal), _SIZE)  # (2, S, S): skin and sleeve
-    if shown.mean((1, 2)).sum() < H["least"]:
+    shown = resize(_mark_arms(goal), _SIZE)  # (2, S, S): skin and sleeve
+    if shown.sum(0).mean() < _LEAST_SHOWN:
         return Arms(pose, 0)
     origin, axes = camera.extrinsics(pose, offsets)
     rays = pixel_rays(camera.lens, _SIZE).to(pose).view(-1, 3) @ axes.T
-    usual = forward_kinematics(*unpack(pose), offsets)[_HANDS]
+    joints = forward_kinematics(*unpack(pose), offsets)
+    usual = joints[_HANDS]
+    wanted = _pyramid(shown[None])
 
     def normal(*shape: int) -> Tensor:
         return torch.randn(shape, generator=generator).to(pose)
 
     def misfit(poses: Tensor) -> Tensor:
+        """(N,): 1 for drawing no arms at all, and a little more for each metre that the hands have moved."""
         drawn = render_arms(camera, _SIZE, poses, offsets)
-        kinds = arm_likeness(drawn[:, :3] / drawn[:, 3:].clamp_min(1e-3)) * drawn[:, 3:]
+        skin = ((drawn[:, 0] - drawn[:, 2]) > 0).to(drawn)
+        kinds = torch.stack([skin, 1 - skin], 1) * drawn[:, 3:]
         moved = (forward_kinematics(*unpack(poses), offsets)[:, _HANDS] - usual).norm(dim=-1).sum(1)
-        return (kinds - shown).square().sum(1).mean((1, 2)) + H["pull"] * moved
+        return (_pyramid(kinds) - wanted).square().sum(1) / wanted.square().sum() + _MISFIT_A_METRE * moved
 
     best = misfit(pose[None])[0]
-    calls = 1
+    renders = 1
+    hands = _HANDS.repeat(_FIRST_SAMPLES // 2)
     for _ in range(2):  # the arm that explains most of the picture, and then the other
-        pixels = (shown[0] + 0.05 * shown[1]).flatten().cpu().multinomial(H["first"], True, generator=generator)
-        wrists = origin + rays[pixels] * (0.45 + 0.08 * normal(len(pixels), 1)) + 0.03 * normal(len(pixels), 3)
-        wrists = wrists + 0.06 * normalize(pose[:3] + pose.new_tensor([0, 0, 0.2]) - wrists)
-        hands = _HANDS.repeat(len(pixels) // 2)
-        swivels = 0.3 * normal(len(pixels))
-        for number in range(H["rounds"] + 1):
+        pixels = (shown[0] + 0.1 * shown[1]).flatten().cpu().multinomial(len(hands), True, generator=generator)
+        wrists = origin + rays[pixels] * (0.42 + 0.1 * normal(len(hands), 1))
+        # A pixel shows a finger or a sleeve more often than the wrist itself, which may well be out of view.
+        wrists = wrists.lerp(joints[hands], 0.25 * normal(len(hands), 1).abs()) + 0.05 * normal(len(hands), 3)
+        swivels = 0.4 * normal(len(hands))
+        for number in range(_LATER_ROUNDS + 1):
             poses = reach(pose.expand(len(hands), -1), offsets, hands, wrists, swivels)
-            costs = misfit(poses)
-            calls += len(costs)
-            winner = int(costs.argmin())
-            kept = costs.argsort()[: 4 if number == 0 else 2].repeat(H["later"])[: H["later"]]
-            spread = (torch.arange(len(kept)) > 0).to(pose)[:, None] * 0.6**number
+            costs, order = misfit(poses).sort()
+            renders += len(costs)
+            kept = order[: max(1, _ELITES >> number)].repeat(_LATER_SAMPLES)[: _LATER_SAMPLES]
+            spread = (torch.arange(len(kept)) > 0).to(pose)[:, None] * 0.65**number
             hands = hands[kept.cpu()]
-            wrists = wrists[kept] + 0.05 * spread * normal(len(kept), 3)
-            swivels = swivels[kept] + 0.3 * spread[:, 0] * normal(len(kept))
-        if costs[winner] > (1 - H["gate"]) * best:
+            wrists = wrists[kept] + 0.06 * spread * normal(len(kept), 3)
+            swivels = swivels[kept] + 0.35 * spread[:, 0] * normal(len(kept))
+        if costs[0] > best - _LEAST_GAIN:
             break
-        pose = poses[winner]
-        best = costs[winner]
-    return Arms(pose, calls)
+        pose = poses[order[0]]
+        best = costs[0]
+        hands = (_HANDS.sum() - hands[:1]).repeat(_FIRST_SAMPLES // 2)
+    return Arms(pose, renders)
+
+
+def _mark_arms(goal: Tensor) -> Tensor:
+    """(2, H, H): the pixels of skin and of sleeve, from 0 to 1. A pixel alone is some edge's blend of two colours."""
+    likeness = (2.5 * arm_likeness(goal) - 0.75).clamp(0, 1)
+    return likeness * (avg_pool2d(likeness.sum(0, keepdim=True), 3, 1, 1) > 0.25)
+
+
+def _pyramid(maps: Tensor) -> Tensor:
+    """(N, 2, S, S) -> (N, P): with coarser copies, which give a slope where the fine ones do not overlap."""
+    coarse = [0.75 * side * avg_pool2d(maps, side, side // 2, side // 2).flatten(1) for side in (4, 8)]
+    return torch.cat([maps.flatten(1), *coarse], 1)

@@ -1,5 +1,6 @@
 """From many rough guesses to the few cameras that best explain a goal image."""
 
+import math
 from typing import NamedTuple
 
 import roma
@@ -19,6 +20,8 @@ from .sweep import sweep
 T = dict(swept=12, guessed=8, a=6, b=6, c=5, d=3, e=4, s1=3.0, s2=1.5, again=0)
 SWEEP_CALLS = 32
 """The model calls that a sweep counts as."""
+SMALL_PICTURE_CALLS = 0.25
+"""What a warp or a drawing of 32 px or less counts as: the share that it has of a 64 px picture's pixels."""
 _MOST_KEYFRAMES = 8
 
 
@@ -27,7 +30,7 @@ class Located(NamedTuple):
 
     cameras: Cameras
     evidence: Tensor  # (S,) as `Registration.evidence` gives it
-    calls: int  # what finding them cost; each warp of the goal is one model call
+    calls: int  # what finding them cost, in model calls
 
 
 @torch.no_grad()
@@ -45,7 +48,8 @@ def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesse
     cameras = _best(fine, fine.refine(cameras, T["c"], slack=T["s2"]), T["d"])
     cameras = fine.refine(cameras, T["e"], slack=1)
     evidence, order = fine.evidence(cameras).sort(descending=True)
-    return Located(cameras.rows(order), evidence, SWEEP_CALLS + coarse.comparisons + fine.comparisons)
+    calls = SWEEP_CALLS + math.ceil(SMALL_PICTURE_CALLS * (coarse.comparisons + fine.comparisons))
+    return Located(cameras.rows(order), evidence, calls)
 
 
 def _best(registration: Registration, cameras: Cameras, count: int) -> Cameras:

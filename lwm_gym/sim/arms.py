@@ -29,7 +29,7 @@ _SEGMENTS = [hand - capsule[0] for hand in (RIGHT_HAND, LEFT_HAND) for capsule i
 _RIGHT_ENDS = torch.tensor([capsule[1:3] for capsule in _ARM])
 _ENDS = torch.cat([_RIGHT_ENDS, _RIGHT_ENDS * torch.tensor([1, -1, 1])])
 _LOOKS = torch.tensor([(radius, *colour) for *_, radius, colour in _ARM] * 2)
-_COLOUR_TOLERANCE = 0.025
+_COLOUR_TOLERANCE = 0.012
 _HIDING = 300.0  # per metre: how quickly a capsule fades behind a nearer one
 _LIGHT = (0.0, -0.7, -0.7)  # from above the camera, so that arms can be drawn without knowing the room
 
