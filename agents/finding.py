@@ -25,6 +25,7 @@ F = dict(least=0.07, metre=0.015, level=0.9, hands=1, long=0.12)
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _NEARBY = 1.0  # metres within which a view counts as taken from here
 _WIDEST_GAP = math.radians(150)  # between the headings seen from here, above which it is worth looking round
+_PROMISING = 0.3  # likeness to the goal's colours, at which a place is worth a visit before a look round
 _HALF_VIEW = math.radians(50)
 
 
@@ -70,7 +71,7 @@ class Finder:
         return Finding(paths, calls)
 
     def explore(self, outlook: Outlook) -> Tensor:
-        """Poses (frames, 48) that show more of the home: a look round if there has been none here, or else a walk."""
+        """Poses (frames, 48) that show more of the home: a walk to a promising place, or first a look round."""
         context = outlook.moment.context
         pose = context.path[0, -1]
         keyframes = outlook.situation.state.latent[0].keyframes
@@ -79,12 +80,13 @@ class Finder:
         headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
         headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
         gap, first = headings.diff().max(0)
-        if gap > _WIDEST_GAP:
+        routes = Routes(keyframes, pose[:2].cpu().numpy())
+        place, likeness = routes.promising_place(to_float(outlook.moment.goal_image))
+        if gap > _WIDEST_GAP and likeness < _PROMISING:
             leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
             rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
             return turn_on_the_spot(pose, min(leftward, rightward, key=abs), self._policy.frames)
-        routes = Routes(keyframes, pose[:2].cpu().numpy())
-        route = routes.to(routes.new_place())
+        route = routes.to(place)
         heading = route[-1] - route[max(0, len(route) - 6)]
         height = head_frame(pose, context.offsets[0])[2]
         axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))

@@ -31,7 +31,7 @@ from .search import leaders, search
 LOCATING_CALLS = 384
 """The most model calls in a plan that locates the goal."""
 _PROBES = 16
-G = dict(veto=0.5)
+_VETO = 2.0  # times the probes' median excess over the goal's own cost, above which a located plan is dropped
 
 
 class RefineAgent(CEMAgent):
@@ -109,12 +109,12 @@ class RefineAgent(CEMAgent):
         pose = outlook.situation.state.pose
         frames = self.lookahead.dynamics.lifting.frames
         self.trace = []
-        self._caution.begin(self.lookahead, outlook, self.draw_seed())
         waypoints = torch.from_numpy(self.lookahead.dynamics.lifting.prior.sample(self.rng, self.samples)).clamp(-1, 1)
         waypoints[0] = MASKED
         usual = self.lookahead.lift(outlook, waypoints, self.draw_seed())
         costs = self._costs(outlook, usual[:_PROBES])
-        if not self._cost_of_goal(outlook) < costs.min():
+        least = self._cost_of_goal(outlook)
+        if not least < costs.min():
             return None
         paths, calls = self._finder.find(survey, integrate(pose, usual)[:, -1], self.draw_seed())
         self.model_calls += calls
@@ -122,8 +122,8 @@ class RefineAgent(CEMAgent):
         motions = [actions_along(torch.cat([pose, path])) for path in paths]
         scored = [(float(self._costs(outlook, motion[None])), motion) for motion in motions]
         cost, motion = min(scored, key=lambda pair: pair[0], default=(np.inf, usual[0]))
-        self.rank = float((costs < cost).float().mean())
-        self.found = self.rank <= G["veto"] or len(motion) > frames
+        self.rank = (cost - least) / (float(costs.median()) - least)
+        self.found = cost - least <= _VETO * (float(costs.median()) - least)
         if not self.found:
             cost = float(costs[0])
             motion = usual[0]

@@ -13,7 +13,7 @@ from lwm_gym.policy.model import Policy
 
 from .motions import move_head, yaw_matrix
 
-_PACE = 1.3  # metres a second, unless the deadline asks for more
+_PACE = 1.5  # metres a second, unless the deadline asks for more
 _LOOK_AHEAD = 0.8  # metres along the route, to the place that the head faces on the way
 _STRAIGHT = 0.7  # metres; a shorter route has nothing to go round
 

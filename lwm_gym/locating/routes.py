@@ -3,10 +3,13 @@
 from functools import lru_cache
 
 import numpy as np
+import torch
 from scipy.ndimage import distance_transform_edt, gaussian_filter
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
+from torch import Tensor
 
+from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
 
 _CELL = 0.125  # metres
@@ -14,7 +17,11 @@ _SIDE = 129  # cells across the map, which has the body at its middle
 _FLOOR_BAND = (-2.2, -1.3)  # metres from the height of a standing wearer's camera
 _BODY_BAND = (-1.2, 0.15)
 _STEPS = np.array([(1, 0), (0, 1), (1, 1), (1, -1), (2, 1), (1, 2), (2, -1), (1, -2)])
-R = dict(blocked=40.0, unseen=0.5, blur=1.5, trust=6.0, far=0.3)
+_SIGHT = 7.0  # metres, beyond which depth is too rough to map by
+_UNSEEN_EFFORT = 0.5  # added to the 1 that a metre of open floor takes
+_BLOCKED_EFFORT = 40.0
+_PALETTE = 8  # cells across a goal image, whose colours are looked for
+_SAME_COLOUR = 0.05
 
 
 @lru_cache(maxsize=1)
@@ -31,9 +38,16 @@ class Routes:
 
     def __init__(self, keyframes: Keyframes, here: np.ndarray) -> None:
         self._here = here
-        self._visited = keyframes.origins[:, :2].cpu().numpy()
-        self._floor, blocked = self._survey(keyframes)
-        effort = (1 + R["unseen"] * (1 - self._floor) + R["blocked"] * gaussian_filter(blocked, R["blur"]) ** 2).ravel()
+        self._keyframes = keyframes
+        points = keyframes.points.mT.flatten(0, 1).cpu().numpy()
+        self._points = self._cells(points[:, :2])
+        self._weights = (keyframes.usable * (keyframes.nearness > 1 / _SIGHT)).flatten().cpu().numpy()
+        heights = points[:, 2] - float(keyframes.origins[:, 2].max())
+        floor = self._count(self._weights * (_FLOOR_BAND[0] < heights) * (heights < _FLOOR_BAND[1]), 2)
+        things = self._count(self._weights * (_BODY_BAND[0] < heights) * (heights < _BODY_BAND[1]), 0.7)
+        self._floor = floor / (floor + 0.03)
+        blocked = gaussian_filter(things / (things + 2 * floor + 0.7), 1.5)
+        effort = (1 + _UNSEEN_EFFORT * (1 - self._floor) + _BLOCKED_EFFORT * blocked**2).ravel()
         start, end, length = _edges()
         graph = coo_array((length * (effort[start] + effort[end]) / 2, (start, end)), shape=(_SIDE**2,) * 2)
         self._effort = effort
@@ -46,29 +60,26 @@ class Routes:
             cells.append(self._previous[cells[-1]])
         return np.vstack([self._here, self._places(np.array(cells[-2:0:-1], int)), place])
 
-    def new_place(self) -> np.ndarray:
-        """(2,): open floor that is far from everywhere the wearer has been, and yet easy to walk to."""
+    def promising_place(self, goal: Tensor) -> tuple[np.ndarray, float]:
+        """Open floor (2,) that is new, easy to walk to, and among things coloured as in `goal` (3, H, H) in [0, 1].
+
+        With it comes how alike they are, from 0 to 1.
+        """
+        keyframes = self._keyframes
+        colours = resize(to_float(keyframes.images), keyframes.nearness.shape[-1]).flatten(2).mT.flatten(0, 1)
+        gaps = torch.cdist(colours, resize(goal, _PALETTE).flatten(1).T).amin(1)
+        alike = (-(gaps / _SAME_COLOUR).square()).exp().cpu().numpy()
+        likeness = self._count(self._weights * alike, 5) / (self._count(self._weights, 5) + 0.02)
         unvisited = np.ones((_SIDE, _SIDE), bool)
-        unvisited[*self._cells(self._visited).clip(0, _SIDE - 1).T] = False
-        novelty = np.minimum(_CELL * distance_transform_edt(unvisited), 5).ravel()
-        worth = novelty * (self._floor.ravel() > 0.5) - R["far"] * self._totals - 0.3 * self._effort
-        return self._places(worth.argmax())
+        unvisited[*self._cells(keyframes.origins[:, :2].cpu().numpy()).clip(0, _SIDE - 1).T] = False
+        novelty = np.minimum(_CELL * distance_transform_edt(unvisited), 3)
+        worth = (novelty * (0.7 + 3 * likeness) * (self._floor > 0.4)).ravel() - 0.2 * self._totals - 0.3 * self._effort
+        best = worth.argmax()
+        return self._places(best), float(likeness.flat[best])
 
-    def _survey(self, keyframes: Keyframes) -> tuple[np.ndarray, np.ndarray]:
-        """(side, side) each, from 0 to 1: how surely a cell is open floor, and how surely something stands in it."""
-        points = keyframes.points.mT.flatten(0, 1).cpu().numpy()
-        nearness = keyframes.nearness.flatten().cpu().numpy()
-        weights = keyframes.usable.flatten().cpu().numpy() * (nearness > 1 / R["trust"])
-        heights = points[:, 2] - float(keyframes.origins[:, 2].max())
-        cells = self._cells(points[:, :2])
-
-        def count(band: tuple[float, float], blur: float) -> np.ndarray:
-            inside = weights * (band[0] < heights) * (heights < band[1])
-            return gaussian_filter(np.histogram2d(*cells.T, _SIDE, [(0, _SIDE)] * 2, weights=inside)[0], blur)
-
-        floor = count(_FLOOR_BAND, 2)
-        things = count(_BODY_BAND, 0.7)
-        return floor / (floor + 0.03), things / (things + 2 * floor + 0.7)
+    def _count(self, weights: np.ndarray, blur: float) -> np.ndarray:
+        """(side, side): the sum in each cell of the points' `weights`, spread over `blur` cells."""
+        return gaussian_filter(np.histogram2d(*self._points.T, _SIDE, [(0, _SIDE)] * 2, weights=weights)[0], blur)
 
     def _cells(self, places: np.ndarray) -> np.ndarray:
         return np.rint((places - self._here) / _CELL).astype(int) + _SIDE // 2
