@@ -3,101 +3,117 @@
 import copy
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
-
-from lwm_agents import CEMAgent
+from PIL import Image
 
 from ..envs.actions import waypoint_action
+from ..envs.dynamics import Dynamics, choose_fidelity
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
-from ..loading.parts import load_world_model
-from ..viz.overlay import to_picture, with_waypoints
-from ..viz.panel import draw_panels
-from ..viz.video import writing_video
+from ..loading.parts import WorldModelLike, load_world_model
+from .search import Watcher, search_waypoints
+from .steps import SIZE, Step, draw_view
 
-SIZE = 448
-"""Pixels across the picture that is clicked."""
+_DOT_RADIUS = 9
 
 
 class Session:
-    def __init__(self, seed: int, **settings: Any) -> None:
-        self.env = LiftedEgoEnv(goals=1, goal_deadline=MAX_DEADLINE // 2, **settings)
+    """An env with one goal and a far deadline. `settings` are the env's. A method that raises changes nothing."""
+
+    def __init__(self, seed: int, world_model: WorldModelLike = "peva-mini", **settings: Any) -> None:
+        self.env = LiftedEgoEnv(world_model=world_model, goals=1, goal_deadline=MAX_DEADLINE // 2, **settings)
         if self.env.action_space.shape != (8,):
             raise ValueError("a click gives no depth; pass a policy that takes 2-D waypoints")
-        self._scratch = TemporaryDirectory()
-        self.restart(seed)
+        self.world_model = str(world_model) if isinstance(world_model, str | Path) else type(world_model).__name__
+        """The name of the model that makes the next step."""
+        self._fidelity = settings.get("fidelity")
+        self._dynamics = {self.world_model: self.env.dynamics}
+        self.new_task(seed)
 
-    def restart(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
-        self.env.reset(seed=seed, options=options)
-        self._earlier: list[Progress] = []
-        self.clear()
+    def new_task(self, seed: int | None = None) -> None:
+        """Begin an episode on the next task, or on the one that `seed` chooses."""
+        self.env.reset(seed=seed)
+        self._begin("From the task (recorded)" if self.env.task.home is None else "From the task (simulated)")
+
+    def use_pictures(self, start: Image.Image, goal: Image.Image) -> None:
+        """Begin an episode on the visitor's own pictures."""
+        if self.env.dynamics.world_model.oracle:
+            raise ValueError(f"{self.world_model} draws only simulated homes; choose another world model first")
+        self.env.reset(options={"image": start, "goal_image": goal})
+        self._begin("Your picture")
 
     def clear(self) -> None:
+        """Mask all four waypoints."""
         self.waypoints = waypoint_action().reshape(4, 2)
 
     def place(self, leaf: int, x: float, y: float) -> None:
-        """`x` and `y` are pixels in `view`."""
+        """Set waypoint number `leaf` to a pixel of `view`."""
         self.waypoints[leaf] = (x + 0.5) / SIZE - 0.5, ((y + 0.5) / SIZE - 0.5) * self.env.task.camera.crop
 
+    def view(self) -> np.ndarray:
+        """The current frame (SIZE, SIZE, 3), with the waypoints."""
+        return draw_view(self.steps[-1], self.waypoints, _DOT_RADIUS)
+
     def use_model(self, name: str) -> None:
-        """The episode goes on from where it is."""
-        shape = self.env.task_shape
-        model = load_world_model(name, self.env.runtime).at_size(shape.image_size)
-        if (model.camera, model.image_size) != (shape.camera, shape.image_size):
-            raise ValueError(f"{name} has another camera or image size; start again with --world-model {name}")
-        dynamics = replace(self.env.dynamics, world_model=model)
-        self.env.progress.switch(dynamics)
+        """Go on from here in another world model."""
+        if name not in self._dynamics:
+            self._dynamics[name] = self._load(name)
+        dynamics = self._dynamics[name]
+        if dynamics.world_model.oracle and self.env.task.home is None:
+            raise ValueError(f"{name} draws only simulated homes, and this episode is not in one")
+        self.env.progress = _continued(self.env.progress, dynamics)
         self.env.dynamics = dynamics
+        self.world_model = name
 
     def roll_out(self) -> None:
-        if self.env.progress.frames_left == 0:
-            raise ValueError("this episode is as long as it can be; undo a step, or start a new task")
-        before = copy.copy(self.env.progress)
-        self.env.step(self.waypoints.ravel())
-        self._earlier.append(before)
+        """Take a step to the waypoints."""
+        self._check_time_left()
+        *_, info = self.env.step(self.waypoints.ravel())
+        last = self.steps[-1]
+        source = f"Drawn by {self.world_model}"
+        self.steps.append(
+            Step(copy.copy(self.env.progress), source, last.source, last.goal_source, info.get("collision"))
+        )
         self.clear()
 
     def undo(self) -> None:
-        if not self._earlier:
+        """Take the last step back, and restore its waypoints. The world model stays as it is."""
+        if len(self.steps) == 1:
             raise ValueError("there is no step to undo")
-        self.waypoints = np.array(self.env.progress.shot.waypoints)
-        self.env.progress = self._earlier.pop()
-        if self.env.progress.dynamics is not self.env.dynamics:
-            self.env.progress.switch(self.env.dynamics)
+        self.env.progress = _continued(self.steps[-2].progress, self.env.dynamics)
+        self.waypoints = np.asarray(self.steps.pop().progress.shot.waypoints).copy()
 
-    def plan(self) -> list[tuple[np.ndarray, float]]:
-        """Sets the waypoints by CEM. Returns each iteration's picture and lowest cost."""
-        agent, one_step = CEMAgent(self.env, seed=0), np.array([self.env.policy.frames], np.float32)
-        self.waypoints = agent.act(self.env.progress.observation() | {"frames_left": one_step}).reshape(4, 2)
-        return [(self.view(iteration.candidates), float(iteration.costs.min())) for iteration in agent.trace]
+    def plan(self, watch: Watcher) -> None:
+        """Set the waypoints by a search in the current world model."""
+        self._check_time_left()
+        self.waypoints = search_waypoints(self.env, watch)
 
-    def view(self, candidates: np.ndarray | None = None) -> np.ndarray:
-        """The current frame (SIZE, SIZE, 3), with the waypoints or else with `candidates` (N, ..., 8)."""
-        picture, crop = to_picture(self.env.progress.context.images[0, -1], SIZE), self.env.task.camera.crop
-        points = torch.tensor(self.waypoints if candidates is None else candidates).view(-1, 4, 2)
-        return np.array(with_waypoints(picture, points, 9 if candidates is None else 3, crop))
+    def _begin(self, source: str) -> None:
+        self.steps = [Step(copy.copy(self.env.progress), source, source, source)]
+        self.clear()
 
-    def goal(self) -> np.ndarray:
-        return np.array(to_picture(self.env.progress.goal_image, SIZE))
+    def _check_time_left(self) -> None:
+        if self.env.progress.frames_left == 0:
+            raise ValueError("this episode is as long as it can be; undo a step, or start a new task")
 
-    def panel(self, frame: int) -> np.ndarray:
-        """Frame number `frame`, from 1, of the last step."""
-        shot = self.env.progress.shot
-        return draw_panels(shot._replace(poses=shot.poses[:frame]), first=-1)[0]
+    def _load(self, name: str) -> Dynamics:
+        shape = self.env.task_shape
+        model = load_world_model(name, self.env.runtime).at_size(shape.image_size)
+        if (model.camera, model.image_size) != (shape.camera, shape.image_size):
+            raise ValueError(
+                f"{name} has another camera or image size than {self.world_model}; "
+                f"to use it, run lwm play --world-model {name}"
+            )
+        fidelity = choose_fidelity(self._fidelity, model, "standard")
+        return replace(self.env.dynamics, world_model=model, fidelity=fidelity)
 
-    def status(self) -> str:
-        info = self.env.progress.info()
-        error = f" MJE {info['mje']:.2f} m, from {info['initial_mje']:.2f} m." if "mje" in info else ""
-        return f"Step {len(self._earlier)}. Cost {info['cost']:.3f}.{error}"
 
-    def video(self) -> Path:
-        with writing_video(path := Path(self._scratch.name, "episode.mp4"), 4) as write:
-            for progress in (*self._earlier, self.env.progress):
-                for panel in draw_panels(progress.shot):
-                    write(panel)
-        return path
+def _continued(progress: Progress, dynamics: Dynamics) -> Progress:
+    """A copy of `progress` that goes on with `dynamics`, so that a switch that fails spoils nothing."""
+    progress = copy.copy(progress)
+    if progress.dynamics is not dynamics:
+        progress.switch(dynamics)
+    return progress
