@@ -8,6 +8,7 @@ import torch
 from ..body.kinematics import joint_positions
 from ..body.skeleton import INTERMEDIATE, LEAVES
 from ..body.waypoints import visible
+from ..evaluation.leakage import find_leak
 from ..evaluation.statistics import Estimate, ratio_by_clip
 from ..loading.registry import POLICIES
 from ..policy.model import Policy
@@ -34,8 +35,8 @@ class _Trial:
 
     def errors(self, policy: Policy) -> np.ndarray:
         """(3, windows, 15) metres: each joint's, standing still, told the goal, and not told."""
-        if policy.trained_on & {recording.source for recording in self.windows.recordings}:
-            raise ValueError("the test recordings overlap the training data; divide them with `lwm data split`")
+        if leak := find_leak(self.windows.recordings, policy.trained_on):
+            raise ValueError(f"a policy {leak}")
         parts = []
         for chances in self.chances:
             batch = self.windows.sample(chances, policy.context_frames)

@@ -51,7 +51,11 @@ class Kind:
     def load(self, name: object, runtime: Runtime) -> Any:
         """Envs share one copy of the weights, until the files change."""
         path = self.locate(name).absolute()
-        files = [path, *path.parent.glob("*.y*ml"), *path.parent.glob("*.json")] if path.is_file() else path.iterdir()
+        files = (
+            [path, *path.parent.glob("*.y*ml"), *path.parent.glob("*.json"), *path.parent.glob("*.txt")]
+            if path.is_file()
+            else path.iterdir()
+        )
         stamps = frozenset((file.name, file.stat().st_mtime_ns) for file in files if not file.name.startswith("."))
         return _shared(self, path, Runtime(runtime.device, runtime.bfloat16, runtime.compile), stamps)
 
