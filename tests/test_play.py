@@ -253,6 +253,16 @@ def test_walking_into_furniture_shows_a_collision(visit, port):
     assert caption(page.pixels("panel"), 3).max() > 200
 
 
+def test_a_phone_scrolls_the_panel_and_not_the_page(visit, port):
+    page = visit(port)
+    page.tab.set_viewport_size({"width": 390, "height": 800})
+    page.click(400, 400)
+    expect(page["leaves"].locator("small").first).to_have_text("placed")
+    assert tuple(page.pixels("view")[400, 400]) == COLOURS[0]
+    assert page["panel"].bounding_box()["width"] > 800
+    assert page.tab.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_uploads(visit, port, tmp_path):
     page = visit(port)
     Image.new("RGB", (300, 200), (0, 90, 200)).save(tmp_path / "blue.png")

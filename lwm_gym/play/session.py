@@ -74,9 +74,8 @@ class Session:
         *_, info = self.env.step(self.waypoints.ravel())
         last = self.steps[-1]
         source = f"Drawn by {self.world_model}"
-        self.steps.append(
-            Step(copy.copy(self.env.progress), source, last.source, last.goal_source, info.get("collision"))
-        )
+        collision = info.get("contact") or info.get("collision")  # a model can report contact in an unknown room
+        self.steps.append(Step(copy.copy(self.env.progress), source, last.source, last.goal_source, collision))
         self.clear()
 
     def undo(self) -> None:
