@@ -20,6 +20,7 @@ from test_recording import decode
 
 from lwm_gym.body.waypoints import COLOURS
 from lwm_gym.cli.main import main
+from lwm_gym.core.prior import Prior
 from lwm_gym.play import server
 from lwm_gym.play.session import Session
 from lwm_gym.play.steps import SIZE, draw_frame
@@ -44,6 +45,19 @@ class Gate:
             if self.error:
                 raise self.error
         return (images.float() - goal).abs().mean((1, 2, 3))
+
+
+class Striding:
+    """A policy that stands still, unless the pelvis has a waypoint: then it strides further than any room is long."""
+
+    frames = 8
+    context_frames = 1
+    prior = Prior(mean=np.zeros(8), std=np.ones(8))
+
+    def lift(self, context, actions, noise):
+        joint_actions = actions.new_zeros(len(actions), self.frames, 48)
+        joint_actions[actions[:, 0].abs() < 0.5, :, 0] = 1
+        return joint_actions
 
 
 class Page:
@@ -234,23 +248,21 @@ def test_scrubbing_and_the_video_follow_each_steps_model(visit, port):
     expect(page["errors"]).to_have_text("Undo failed: there is no step to undo")
 
 
-def test_walking_into_furniture_shows_a_collision(visit, port):
-    page = visit(port)
-    page.press("sim")
-    page.click(250, 330)
-    page.click(240, 200)
-    page.press("Roll out")
-    expect(page.column(5).last).to_have_text("no")
-    expect(page["collision"]).to_be_hidden()
-    page.press("Undo")
-    for _ in range(3):
-        page.click(100, 300)
-        page.click(100, 200)
+def test_walking_into_furniture_shows_a_collision(visit):
+    with serving(policy=Striding(), world_model="sim") as port:
+        page = visit(port)
         page.press("Roll out")
-    page.ready(3)
-    expect(page["collision"]).to_be_visible()
-    expect(page.column(5).last).to_have_text("yes")
-    assert caption(page.pixels("panel"), 3).max() > 200
+        expect(page.column(5).last).to_have_text("no")
+        expect(page["collision"]).to_be_hidden()
+        page.click(100, 300)
+        page.press("Roll out")
+        expect(page["collision"]).to_be_visible()
+        expect(page.column(5).last).to_have_text("yes")
+        assert caption(page.pixels("panel"), 3).max() > 200
+        page.press("Undo")
+        page.ready(1)
+        expect(page["collision"]).to_be_hidden()
+        assert tuple(page.pixels("view")[300, 100]) == COLOURS[0]
 
 
 def test_a_phone_scrolls_the_panel_and_not_the_page(visit, port):
@@ -259,6 +271,8 @@ def test_a_phone_scrolls_the_panel_and_not_the_page(visit, port):
     page.click(400, 400)
     expect(page["leaves"].locator("small").first).to_have_text("placed")
     assert tuple(page.pixels("view")[400, 400]) == COLOURS[0]
+    status = page["status"].bounding_box()
+    assert 0 < status["y"] + status["height"] - page["view"].bounding_box()["y"] < 800  # they fit on one screen
     assert page["panel"].bounding_box()["width"] > 800
     assert page.tab.evaluate("document.documentElement.scrollWidth") == 390
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 from PIL import Image
 
 from ..envs.actions import waypoint_action
@@ -26,7 +27,7 @@ class Session:
     def __init__(self, seed: int, world_model: WorldModelLike = "peva-mini", **settings: Any) -> None:
         self.env = LiftedEgoEnv(world_model=world_model, goals=1, goal_deadline=MAX_DEADLINE // 2, **settings)
         if self.env.action_space.shape != (8,):
-            raise ValueError("a click gives no depth; pass a policy that takes 2-D waypoints")
+            raise ValueError("the page places four 2-D waypoints; pass a policy that takes those 8 values")
         self.world_model = str(world_model) if isinstance(world_model, str | Path) else type(world_model).__name__
         """The name of the model that makes the next step."""
         self._fidelity = settings.get("fidelity")
@@ -75,7 +76,10 @@ class Session:
         last = self.steps[-1]
         source = f"Drawn by {self.world_model}"
         collision = info.get("contact") or info.get("collision")  # a model can report contact in an unknown room
-        self.steps.append(Step(copy.copy(self.env.progress), source, last.source, last.goal_source, collision))
+        progress = copy.copy(self.env.progress)
+        # The env notes waypoints only for a policy that declares them, which one in the short form cannot.
+        progress.shot = progress.shot._replace(waypoints=torch.tensor(self.waypoints))
+        self.steps.append(Step(progress, source, last.source, last.goal_source, collision))
         self.clear()
 
     def undo(self) -> None:
@@ -96,7 +100,7 @@ class Session:
 
     def _check_time_left(self) -> None:
         if self.env.progress.frames_left == 0:
-            raise ValueError("this episode is as long as it can be; undo a step, or start a new task")
+            raise ValueError("this episode has ended; undo a step, or start a new task")
 
     def _load(self, name: str) -> Dynamics:
         shape = self.env.task_shape
