@@ -314,6 +314,7 @@ def test_a_tab_says_that_the_server_stopped_and_then_that_it_restarted(visit):
     with serving() as port:
         page = visit(port)
     expect(page["connection"]).to_contain_text("does not answer")
+    expect(page["status"]).to_have_text("Not connected.")
     with serving(port):
         expect(page["connection"]).to_contain_text("restarted")
         with page.tab.expect_navigation():

@@ -215,6 +215,9 @@ function showConnection(problem) {
   $("reload").hidden = problem === UNREACHABLE;
   $("episode").inert = Boolean(problem);
   setText($("connection-text"), problem);
+  if (!problem) return;
+  setText($("status"), "Not connected."); // or it would go on naming a search that died with the server
+  $("status").ariaBusy = false;
 }
 
 // The server
@@ -275,4 +278,3 @@ for (;;) {
     await pause(IDLE_POLL_MS);
   }
 }
-$("status").ariaBusy = false;
