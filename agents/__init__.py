@@ -5,12 +5,14 @@ from .baselines import MeanMotionAgent, PriorMeanAgent, RandomAgent, Uncondition
 from .cem import CEMAgent
 from .cmaes import CMAAgent
 from .goal_image import GoalImageAgent
+from .gradient import GradientAgent
 from .icem import ICEMAgent
 from .mppi import MPPIAgent
 from .nearest import NearestAgent
 from .paper import PaperCEMAgent
 from .planner import SearchAgent
 from .refine import RefineAgent
+from .scripted import ScriptedAgent
 from .trained import SB3Agent
 
 __all__ = [
@@ -18,6 +20,7 @@ __all__ = [
     "CEMAgent",
     "CMAAgent",
     "GoalImageAgent",
+    "GradientAgent",
     "ICEMAgent",
     "MPPIAgent",
     "MeanMotionAgent",
@@ -27,6 +30,7 @@ __all__ = [
     "RandomAgent",
     "RefineAgent",
     "SB3Agent",
+    "ScriptedAgent",
     "SearchAgent",
     "UnconditionedAgent",
 ]

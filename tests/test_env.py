@@ -17,6 +17,7 @@ from lwm_gym import joint_action, waypoint_action
 from lwm_gym.body.kinematics import joint_positions, mje
 from lwm_gym.body.poses import integrate
 from lwm_gym.body.skeleton import PELVIS
+from lwm_gym.body.success import GAZE_WEIGHT, gaze_error
 from lwm_gym.objectives.functions import PixelCost
 from lwm_gym.sim.events import in_bedroom, reaching_hands
 from lwm_gym.sim.homes import make_home
@@ -90,7 +91,7 @@ def test_rewards_are_right_across_a_change_of_goal(mode, reward):
 
     def distance(observation, pose, goal):
         if reward == "pose":
-            return mje(pose, task.goal_poses[goal])[2].item()
+            return float(mje(pose, task.goal_poses[goal])[2] + GAZE_WEIGHT * gaze_error(pose, task.goal_poses[goal]))
         return PixelCost()(torch.from_numpy(observation["image"]).permute(2, 0, 1)[None], task.goal_images[goal]).item()
 
     pose = task.poses[-1]

@@ -11,7 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from lwm_gym.cli.main import main
 from lwm_gym.datasets.dataset import Dataset, Header
-from lwm_gym.evaluation.statistics import ratio_by_clip
+from lwm_gym.evaluation.intervals import ratio_by_clip
 from lwm_gym.importers.replay import record_actor
 
 OWN_AGENT = """
@@ -121,7 +121,9 @@ def test_the_figures_by_ground_truth_bound_the_executed_one(tmp_path):
     )
     searches = [episode for episode in episodes(tmp_path).values() if episode["iterations"]]
     assert len(searches) == 6
-    assert all(e["iterations"][2]["mje"] == pytest.approx(e["final"][2], rel=0.02) for e in searches)
+    for episode in searches:  # the policy's noise moves a waypoint plan's end by some centimetres
+        tolerance = 1e-4 if episode["action_mode"] == "joint" else 0.1
+        assert episode["iterations"][2]["mje"] == pytest.approx(episode["final"][2], abs=tolerance)
 
 
 FLAKY = """

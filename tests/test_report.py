@@ -14,7 +14,8 @@ from playwright.sync_api import sync_playwright
 
 from lwm_gym.datasets.dataset import Dataset, Header, Labels
 from lwm_gym.evaluation.episodes import Episode
-from lwm_gym.evaluation.statistics import Estimate, p_value_by_clip, ratio_by_clip, summarise
+from lwm_gym.evaluation.intervals import Estimate, p_value_by_clip, ratio_by_clip
+from lwm_gym.evaluation.statistics import summarise
 from lwm_gym.evaluation.task_sets import describe_dataset
 from lwm_gym.report.comparison import agents_section, failures_sections
 from lwm_gym.report.experiments import write_experiments

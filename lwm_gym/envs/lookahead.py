@@ -14,7 +14,8 @@ from ..core.noise import Noise
 from ..core.prior import Prior
 from ..core.protocols import Fidelity
 from ..core.records import Context
-from ..loading.parts import CostLike, WorldModelLike, load_cost, load_world_model
+from ..core.torch_defaults import torch_defaults
+from ..loading.parts import CostLike, WorldModelLike, load_cost
 from ..policy.lifting import JointLifting, Lifting
 from .dynamics import Dynamics, ScoredPlans, Situation, choose_fidelity, fork_noise
 from .observations import Moment, Observation, restore
@@ -48,6 +49,7 @@ class Lookahead:
     actions alone. Pictures are drawn no larger than the cost can use, unless `full_size` is set.
     """
 
+    @torch_defaults()
     def __init__(
         self,
         env: gym.Env[Any, Any],
@@ -64,7 +66,7 @@ class Lookahead:
         self.action_mode = action_mode or real.action_mode
         self.device = real.device
         camera = real.task_shape.camera
-        model = real.dynamics.world_model if world_model is None else load_world_model(world_model, real.runtime)
+        model = real.planning_model if world_model is None else real.load_model(world_model)
         if model.camera != camera:
             raise ValueError("this world model has another camera than the env's; choose one that matches")
         objective = real.dynamics.objective if cost is None else load_cost(cost, camera, real.runtime)
@@ -79,7 +81,11 @@ class Lookahead:
         dynamics = self.dynamics
         return all(part.differentiable for part in (dynamics.world_model, dynamics.lifting, dynamics.objective))
 
-    @torch.no_grad()
+    def require_gradients(self) -> None:
+        """Raise a ValueError that names the part at fault, unless it is `differentiable`."""
+        _require_gradients(self.dynamics)
+
+    @torch_defaults(grad=False)
     def observe(self, observation: Observation, earlier: Outlook | None = None) -> Outlook:
         """The outlook after `observation`. It remembers what `earlier` did, if that was of the same episode."""
         moment = restore(observation, self._env.observation_space, self.device)
@@ -105,6 +111,7 @@ class Lookahead:
             raise ValueError("this observation ends its episode, so there is nothing to plan; reset the env")
         return self.dynamics.lifting.prior.repeat(steps)
 
+    @torch_defaults()
     def score(self, outlook: Outlook, plans: Tensor, seed: int, action_mode: str | None = None) -> ScoredPlans:
         """Roll out any number of `plans` (N, steps, A) in [-1, 1], which may be of another `action_mode`.
 
@@ -121,19 +128,15 @@ class Lookahead:
             dynamics = replace(dynamics, lifting=self._env.policy)
             encoded = outlook.encoded(dynamics.lifting)
         with_gradient = plans.requires_grad and torch.is_grad_enabled()
-        for part in (dynamics.lifting, dynamics.world_model, dynamics.objective) if with_gradient else ():
-            if not part.differentiable:
-                raise ValueError(
-                    f"plans have no gradient through {type(part).__name__}, which does not declare "
-                    "`differentiable = True`; search by sampling, or use a learned model and a cost that are bundled"
-                )
+        if with_gradient:
+            _require_gradients(dynamics)
         self.count_calls(len(plans) * (GRADIENT_CALLS if with_gradient else 1))
         rng = np.random.default_rng(seed)
         noises = [self.noise(rng, len(plans)) for _ in range(plans.shape[1])]
         with torch.set_grad_enabled(with_gradient):
             return dynamics.score_plans(outlook.situation, encoded, plans, noises)
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def lift(self, outlook: Outlook, actions: Tensor, seed: int) -> Tensor:
         """The policy's joint actions (N, T, 48) for waypoint `actions` (N, A). It does not call the world model."""
         dynamics = replace(self.dynamics, lifting=self._env.policy)
@@ -156,3 +159,12 @@ class Lookahead:
         if not (progress.context.images.equal(context.images) and progress.context.poses.equal(context.poses)):
             raise ValueError("'sim' knows where the body is only now; pass the env's latest observation")
         return progress.shown_to(self.dynamics.world_model, context)
+
+
+def _require_gradients(dynamics: Dynamics) -> None:
+    for part in (dynamics.lifting, dynamics.world_model, dynamics.objective):
+        if not part.differentiable:
+            raise ValueError(
+                f"plans have no gradient through {type(part).__name__}, which does not declare "
+                "`differentiable = True`; search by sampling, or use a learned model and a cost that are bundled"
+            )

@@ -3,13 +3,17 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..body.kinematics import mje
 from ..body.poses import transform
+from ..body.skeleton import POSE_DIM
+from ..body.success import GAZE_WEIGHT, SUCCESS_GAZE, SUCCESS_MJE, gaze_error, is_success
 from ..core.images import to_float
 from ..core.records import Context, Task
+from ..core.torch_defaults import torch_defaults
 from ..objectives.base import ImageObjective
 from ..sim.events import collides
 from ..sim.homes import make_home
@@ -30,6 +34,7 @@ class Progress:
         self.dynamics = dynamics
         self.frames_elapsed = 0
         self.pose = task.poses[-1]  # in the task's frame, where the goal poses are
+        self.joint_actions = torch.zeros(0, POSE_DIM)  # (T, 48) metres and radians: what the last step executed
         self._deadline = deadline
         self._baselines: dict[str, float] = {}
         past = task.context(dynamics.runtime.device)
@@ -47,7 +52,7 @@ class Progress:
         """A `context` of this episode as `model` may know it: with the scene only if it is an oracle."""
         return replace(context, scene=self.task.scene(context.poses.device)) if model.oracle else context
 
-    @torch.no_grad()
+    @torch_defaults(grad=False)
     def switch(self, dynamics: Dynamics) -> None:
         """Go on in another world model, which knows only the frames that an observation shows."""
         self.dynamics = dynamics
@@ -61,19 +66,27 @@ class Progress:
             self._opening = self.context.images[0, -1].cpu()
         self.situation = transition.situation
         self.pose = path[-1]
+        self.joint_actions = trajectory.joint_actions[0]
         self.frames_left -= len(path) - 1
         self.frames_elapsed += len(path) - 1
         self._cost = float(transition.final_costs)
+        self._walked += float(path[:, :2].diff(dim=0).norm(dim=1).sum())
         self._errors = self._measure(self.pose)
         self._film(transition.frames[0].cpu(), path[1:], waypoints)
 
-        info = self.info() | {"joint_actions": trajectory.joint_actions[0].numpy().copy()}
+        contact = bool(trajectory.contacts.any())
+        info = self.info() | {"joint_actions": self.joint_actions.numpy().copy(), "contact": contact}
         if self.task.home is not None:
-            info["collision"] = bool(trajectory.contacts.any()) or collides(make_home(self.task.home), path)
+            info["collision"] = contact or collides(make_home(self.task.home), path)
         distances = self._distances(self._cost, self._errors)
+        arrived = self.task.advances_on_arrival and info.get("is_success", False)
+        if arrived:  # the goal ends here, so what is left of its distance could be earned in no other way
+            distances["pose"] = 0.0
         rewards = {kind: self._baselines[kind] - distance for kind, distance in distances.items()}
         rewards["image"] -= float(transition.running_costs)
         self._baselines = distances
+        if arrived:
+            self.frames_left = 0
         if self.frames_left == 0 and self._goal + 1 < len(self.task.goal_images):
             self._next_goal()
         return rewards, info
@@ -82,6 +95,7 @@ class Progress:
         """The observation, as tensors."""
         return Moment(self.context, self.goal_image, self.frames_left, self.frames_elapsed)
 
+    @torch_defaults()
     def observation(self) -> Observation:
         """Fresh arrays."""
         return {key: value[0] for key, value in to_observations(self.moment()).items()}
@@ -89,7 +103,14 @@ class Progress:
     def info(self) -> dict[str, Any]:
         """How far off the body is."""
         initial = {f"initial_{key}": value for key, value in self._initial_errors.items()}
-        return {"task": self.task.name, "goal": self._goal, "cost": self._cost, **self._errors, **initial}
+        info = {"task": self.task.name, "goal": self._goal, "cost": self._cost, "walked": self._walked}
+        return info | self._errors | initial | ({"is_success": self._has_arrived()} if self._errors else {})
+
+    def reset_info(self) -> dict[str, Any]:
+        """With a step's keys and shapes, so that an episode's `info` can be stacked. Nothing has moved yet."""
+        still = np.zeros((self.dynamics.lifting.frames, POSE_DIM), np.float32)
+        info = self.info() | {"joint_actions": still, "contact": False}
+        return info if self.task.home is None else info | {"collision": False}
 
     @property
     def goal_image(self) -> Tensor:
@@ -108,6 +129,7 @@ class Progress:
         self._goal_pose = pose if pose.isfinite().all() else None
         self._opening = self.context.images[0, -1].cpu()
         self._opening_pose = self.pose
+        self._walked = 0.0  # metres of the pelvis over the floor
         self._cost = float(self.dynamics.cost(self.situation))
         self._errors = self._initial_errors = self._measure(self.pose)
         self._baselines = self._distances(self._cost, self._errors)
@@ -130,12 +152,19 @@ class Progress:
     def _measure(self, pose: Tensor) -> dict[str, float]:
         if self._goal_pose is None:
             return {}
-        return dict(zip(MJE_KEYS, mje(pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
+        errors = dict(zip(MJE_KEYS, mje(pose, self._goal_pose, self.task.offsets).tolist(), strict=True))
+        return errors | {"gaze_error": float(gaze_error(pose, self._goal_pose))}
+
+    def _has_arrived(self) -> bool:
+        """Most steps are ruled out by the errors at hand, which saves projecting the hands."""
+        if self._goal_pose is None or self._errors["mje"] > SUCCESS_MJE or self._errors["gaze_error"] > SUCCESS_GAZE:
+            return False
+        return bool(is_success(self.task.camera, self.pose, self._goal_pose, self.task.offsets))
 
     @staticmethod
     def _distances(cost: float, errors: dict[str, float]) -> dict[str, float]:
         """What each kind of reward is the drop in."""
-        return {"image": cost} | ({"pose": errors["mje"]} if errors else {})
+        return {"image": cost} | ({"pose": errors["mje"] + GAZE_WEIGHT * errors["gaze_error"]} if errors else {})
 
     def _film(self, frames: Tensor, poses: Tensor, waypoints: Tensor | None) -> None:
         self.shot = Shot(

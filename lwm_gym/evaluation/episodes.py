@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from ..body.kinematics import mje
-from ..body.poses import integrate
+from ..body.poses import transform
 from ..core.protocols import Declaration
 from ..core.records import Iterate, Task
 from ..envs.actions import check_actions
@@ -20,6 +20,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
 from ..envs.progress import MJE_KEYS
 from ..envs.unwrapping import unwrap
+from .outcomes import Outcome, legs_of
 
 POLICY_SAMPLES = 64
 _FAILURE_LENGTH = 1000
@@ -74,6 +75,8 @@ class Episode:
     iterations: tuple[Scored, ...] = ()  # of a search for the only goal
     actions: tuple[tuple[float, ...], ...] = ()  # to replay it with
     traceback: str | None = None  # of the failure
+    outcomes: tuple[Outcome, ...] = ()  # of each goal; earlier releases stored none
+    standing: tuple[float, float, float] | None = None  # the final errors, had the body never moved
 
 
 def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) -> tuple[Observation, int]:
@@ -88,6 +91,8 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     real = unwrap(env)
     initial = {0: _errors(real.progress.info(), "initial_")}
     final = {}
+    legs = legs_of(task)
+    outcomes = {}
     actions: list[tuple[float, ...]] = []
     iterations: tuple[Scored, ...] = ()
     seconds = 0.0
@@ -113,10 +118,13 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         observation, *_, info = env.step(action)
         initial[info["goal"]] = _errors(info, "initial_")
         final[info["goal"]] = _errors(info)
+        outcomes[info["goal"]] = Outcome.from_info(legs[info["goal"]], info)
     goals = len(task.goal_poses)
     for goal in range(real.progress.info()["goal"], goals) if failure else ():
         final[goal] = mje(real.progress.pose, task.goal_poses[goal], task.offsets).tolist()
         initial.setdefault(goal, final[goal])
+        walked = outcomes[goal].walked if goal in outcomes else 0.0
+        outcomes[goal] = Outcome(legs[goal], initial[goal][2], final[goal][2], False, walked)
     facts = AgentFacts.of(agent)
     calls: int | None = real.model_calls - calls_before
     if not calls:
@@ -135,6 +143,8 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         iterations=iterations,
         actions=tuple(actions),
         traceback=trace,
+        outcomes=tuple(outcomes.values()),
+        standing=tuple(mje(task.poses[-1], task.goal_poses, task.offsets).mean(0).tolist()),
     )
 
 
@@ -155,7 +165,7 @@ def _errors(info: dict[str, Any], prefix: str = "") -> list[float]:
 
 @torch.no_grad()
 def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[Scored, ...]:
-    """As the paper scores its searches. It needs no world model, so it is only for plans of one waypoint action."""
+    """As the paper scores its searches. It draws no frames, so it is only for plans of one waypoint action."""
     task = env.task
     dynamics = env.dynamics
     lifted = env.action_mode == "waypoint"
@@ -166,8 +176,9 @@ def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[S
     plans = torch.tensor(np.stack([one.plan for one in iterates]).clip(-1, 1)).float().repeat_interleave(samples, 0)
     noise = fork_noise(np.random.default_rng(seed), 2, len(plans) * steps)
     encoded = dynamics.lifting.encode(env.progress.context)
-    motions = dynamics.lift(encoded, plans.flatten(0, 1).to(env.device), noise).cpu()
-    ends = integrate(task.poses[-1].expand(len(plans), -1), motions.reshape(len(plans), env.deadline, -1))[:, -1]
+    motions = dynamics.lift(encoded, plans.flatten(0, 1).to(env.device), noise)
+    moved = dynamics.world_model.move(env.progress.situation.state, motions.reshape(len(plans), env.deadline, -1))
+    ends = transform(moved.poses[:, -1].cpu(), task.origin)
     errors = mje(ends, task.goal_poses[0], task.offsets)[:, 2].view(-1, samples)
     return tuple(
         Scored(float(one.cost), float(row.mean()), float(row.min()) if samples > 1 else None)

@@ -14,7 +14,9 @@ from ..core.processes import Place
 from ..core.storage import replacing
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.recording import RecordEpisodes
+from ..tasks.choice import find_suite
 from ..tasks.sources import DatasetTasks
+from ..tasks.suites import SuiteTasks
 from .agents import AgentSpec
 from .episodes import Actor, AgentFacts, Episode, run_episode, start_episode
 from .leakage import refuse_training_data
@@ -28,17 +30,17 @@ class Setup:
     """The env that all agents share."""
 
     tasks: str | None = None
-    """A dataset folder, or errands. By default, tasks come from the procedural actor."""
+    """look, reach, walk, doorway, search, tour, errands or a dataset folder. By default, the procedural actor's."""
     world_model: str = "peva-mini"
     """peva-mini, reproject, sim, a checkpoint's path or hub id, or file.py:Name."""
     policy: str = "policy-mini"
     """policy-mini, a checkpoint's path or hub id, or file.py:Name."""
     cost: str = "rotation"
     """rotation, pixel, dino, dreamsim, or file.py:Name."""
-    goals: int = 1
-    """Goals per episode."""
-    goal_horizon: int = 8
-    """Frames from one goal to the next."""
+    goals: int | None = None
+    """Goals per episode. By default 1, or a suite's own."""
+    goal_horizon: int | None = None
+    """Frames from one goal to the next. By default 8, or a suite's own."""
     goal_deadline: int | None = None
     """Frames allowed per goal. By default, the horizon."""
     image_size: int | None = None
@@ -49,14 +51,30 @@ class Setup:
     """float32 or bfloat16. By default, bfloat16 on a GPU."""
     seed: int = 0
     """Chooses the noise, not the tasks."""
+    split: str | None = None
+    """Of a suite: test by default, val or train."""
+    homes: str = "unseen"
+    """Where generated tasks take place: unseen, or training for homes that the bundled models know."""
+    constrained: bool | None = None
+    """Whether joint limits and surfaces stop the body. By default they do in the bundled models."""
+    planning_model: str | None = None
+    """The world model that agents look ahead in, if not the one that steps the env."""
 
     def make_env(self, action_mode: str, place: Place) -> LiftedEgoEnv:
         settings = {key: value for key, value in asdict(self).items() if key != "seed"}
+        if find_suite(self.tasks):
+            settings["split"] = self.split or "test"
+        elif self.goals is None:
+            settings["goals"] = 1
         return LiftedEgoEnv(action_mode, device=str(place.device), **settings)
 
 
 def choose_tasks(env: LiftedEgoEnv, count: int | None, at_most: bool = False) -> list[int]:
     """Fewer tasks are always the start of more, so a run can be extended. `at_most` lets a dataset have fewer."""
+    if isinstance(env.tasks, SuiteTasks) and env.tasks.size:
+        count = env.tasks.size if count is None else count
+        check_count("num_tasks", count, 1, env.tasks.size)
+        return list(range(count))
     available = len(env.tasks) if isinstance(env.tasks, DatasetTasks) else None
     if count is None:
         count = _USUAL_TASKS
@@ -101,16 +119,21 @@ class Evaluation:
         self.numbers = choose_tasks(env, num_tasks, at_most)
         if not allow_training_data:
             self._refuse_training_data()
-        settings = asdict(setup) | {"goal_deadline": setup.goal_deadline or setup.goal_horizon}
+        shape = env.task_shape
+        settings = asdict(setup) | {"goals": shape.goals, "goal_horizon": shape.horizon}
+        settings |= {"goal_deadline": setup.goal_deadline or shape.horizon}
         settings |= {"precision": "bfloat16" if env.runtime.bfloat16 else "float32"}
-        settings |= {"image_size": env.task_shape.image_size}
-        del settings["tasks"]  # their digest stands for them, wherever the folder is
+        settings |= {"image_size": shape.image_size, "constrained": str(env.dynamics.world_model.constrained)}
+        settings |= {"planning_model": setup.planning_model or setup.world_model}
+        for key in ("tasks", "split", "homes"):  # their digest stands for them, wherever the folder is
+            del settings[key]
         self.results = Results.create(out, Run.describe(env, settings))
         self._shelves = [self.results.shelf(f"{s.label}@{s.action_mode} {s.fingerprint()}") for s in specs]
 
     def _refuse_training_data(self) -> None:
         parts = [
             (self.setup.world_model, self.env.dynamics.world_model.trained_on),
+            (self.setup.planning_model or self.setup.world_model, self.env.planning_model.trained_on),
             (self.setup.policy, self.env.policy.trained_on),
             (self.setup.cost, self.env.dynamics.objective.trained_on),
         ]

@@ -37,6 +37,8 @@ class Run:
     def describe(cls, env: LiftedEgoEnv, settings: dict[str, str | int]) -> "Run":
         """The record of a run in `env`, with the versions that are installed now."""
         parts = {"world_model": env.dynamics.world_model, "policy": env.policy, "cost": env.dynamics.objective}
+        if env.planning_model is not env.dynamics.world_model:
+            parts["planning_model"] = env.planning_model
         digests = {name: digest_weights(part.weights) for name, part in parts.items() if part.weights is not None}
         for name in parts:
             if file := plugin_file(settings.get(name)):

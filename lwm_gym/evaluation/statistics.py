@@ -1,67 +1,25 @@
-"""Means, 95% intervals and tests, all by clip because tasks cut from one clip are not independent."""
+"""The summary of agents that played the same tasks: each one's means, and who leads."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import bootstrap, permutation_test
 
+from ..body.success import SUCCESS_MJE
+from .breakdown import Figures, break_down
 from .episodes import Episode
+from .intervals import Estimate, p_value_by_clip, ratio_by_clip, widen_unanimous
+from .outcomes import Outcome
 
-_RESAMPLES = 10_000
-_BATCH = 100  # resamples in memory at once
-SUCCESS = 0.15
-"""Metres of all-joint MJE, within which a task counts as done."""
 SIGNIFICANCE = 0.05
 FEWEST_CLIPS = 6
 """With fewer, even a lead in every clip has a p-value above `SIGNIFICANCE`."""
 STANDING_STILL = "standing still"
 
 
-class Estimate(NamedTuple):
-    """A value and its 95% interval. The bounds are None where one clip is all there is."""
-
-    value: float
-    low: float | None
-    high: float | None
-
-
-def _sum_by_clip(values: np.ndarray, clips: Sequence[str]) -> np.ndarray:
-    return np.bincount(np.unique(clips, return_inverse=True)[1], values)
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray, axis: int = -1) -> np.ndarray:
-    return top.sum(axis) / bottom.sum(axis)
-
-
-def ratio_by_clip(numerators: np.ndarray, denominators: np.ndarray, clips: Sequence[str]) -> Estimate:
-    """sum(numerators) / sum(denominators), all (tasks,), with a percentile interval. Denominators of 1 give a mean."""
-    sums = (_sum_by_clip(numerators, clips), _sum_by_clip(denominators, clips))
-    value = float(_ratio(*sums))
-    if len(sums[0]) == 1:
-        return Estimate(value, None, None)
-    rng = np.random.default_rng(0)
-    result = bootstrap(sums, _ratio, paired=True, n_resamples=_RESAMPLES, batch=_BATCH, method="percentile", rng=rng)
-    return Estimate(value, *map(float, result.confidence_interval))
-
-
 def mean_by_clip(values: Sequence[float] | np.ndarray, episodes: Sequence[Episode]) -> Estimate:
     """The mean of a value for each episode."""
     return ratio_by_clip(np.array(values, float), np.ones(len(values)), [episode.clip for episode in episodes])
-
-
-def p_value_by_clip(differences: np.ndarray, clips: Sequence[str]) -> float:
-    """Two-sided, for paired `differences` (tasks,), by flipping the signs of whole clips.
-
-    Unlike asking whether the bootstrap interval excludes zero, it holds its level on few clips.
-    """
-    sums = _sum_by_clip(differences, clips)
-    if len(sums) == 1:
-        return 1.0
-    rng = np.random.default_rng(0)
-    test = permutation_test((sums,), np.sum, permutation_type="samples", n_resamples=_RESAMPLES, batch=_BATCH, rng=rng)
-    return float(test.pvalue)
 
 
 @dataclass(frozen=True)
@@ -78,7 +36,8 @@ class Row:
     gap_to_first: Estimate  # paired, in metres; above zero is worse than the first agent
     model_calls: float | None
     seconds: float
-    success: Estimate | None = None  # the share of tasks
+    success: Estimate | None = None  # the share of goals
+    efficiency: Estimate | None = None  # success weighted by path length
     failures: int = 0  # tasks where the agent raised an error or gave a bad action; they are in every mean
     best_iteration: Estimate | None = None  # MJE with each task's iteration chosen by ground truth, as in the paper
     best_sample: Estimate | None = None  # and with the best of that iteration's 64 policy samples too
@@ -102,6 +61,7 @@ class Summary:
     clips: int
     rows: list[Row]
     leads: list[Lead] = field(default_factory=list)  # among all rows; then, if an oracle won, among the non-oracles
+    groups: list[Figures] = field(default_factory=list)  # by distance and by sight; `run` indexes the rows
 
 
 def _final_mje(run: Sequence[Episode]) -> np.ndarray:
@@ -114,6 +74,19 @@ def _by_ground_truth(run: Sequence[Episode], figure: str) -> Estimate | None:
     if not any(values):
         return None
     return mean_by_clip([min(some, default=episode.final[2]) for some, episode in zip(values, run, strict=True)], run)
+
+
+def _success(episode: Episode) -> float:
+    """The share of its goals that were met. Episodes of earlier releases can be judged only by their MJE."""
+    if not episode.outcomes:
+        return episode.final[2] <= SUCCESS_MJE and not episode.failure
+    return float(np.mean([outcome.success for outcome in episode.outcomes]))
+
+
+def _efficiency(run: Sequence[Episode]) -> Estimate | None:
+    if not all(episode.outcomes for episode in run):
+        return None
+    return mean_by_clip(np.array([np.mean([goal.efficiency for goal in episode.outcomes]) for episode in run]), run)
 
 
 def _row(run: Sequence[Episode], baseline: Sequence[Episode]) -> Row:
@@ -131,7 +104,8 @@ def _row(run: Sequence[Episode], baseline: Sequence[Episode]) -> Row:
         gap_to_first=mean_by_clip(final - _final_mje(baseline), run),
         model_calls=float(np.mean(calls)) if calls else None,
         seconds=float(np.mean([episode.seconds for episode in run])),
-        success=mean_by_clip([episode.final[2] <= SUCCESS and not episode.failure for episode in run], run),
+        success=widen_unanimous(mean_by_clip(list(map(_success, run)), run), [episode.clip for episode in run]),
+        efficiency=_efficiency(run),
         failures=sum(episode.failure is not None for episode in run),
         best_iteration=_by_ground_truth(run, "mje"),
         best_sample=_by_ground_truth(run, "best_sample"),
@@ -152,12 +126,18 @@ def _leads(runs: Sequence[Sequence[Episode]]) -> list[Lead]:
     return leads
 
 
+def standing_still(episode: Episode) -> Episode:
+    """The same task, for a body that never moves."""
+    errors = episode.standing or episode.initial
+    outcomes = tuple(Outcome.of_standing(outcome.leg) for outcome in episode.outcomes)
+    return Episode(STANDING_STILL, "", False, episode.task, episode.clip, errors, errors, 0, 0, outcomes=outcomes)
+
+
 def summarise(runs: Sequence[Sequence[Episode]]) -> Summary:
     """A row for each agent's episodes, which must be of the same tasks, and one for standing still."""
     first = runs[0]
     if any([episode.task for episode in run] != [episode.task for episode in first] for run in runs):
         raise ValueError("agents can be compared only on the same tasks, in the same order")
-    still = [Episode(STANDING_STILL, "", False, e.task, e.clip, e.initial, e.initial, 0, 0) for e in first]
-    runs = [*runs, still]
+    runs = [*runs, list(map(standing_still, first))]
     clips = {episode.clip for episode in first}
-    return Summary(len(first), len(clips), [_row(run, first) for run in runs], _leads(runs))
+    return Summary(len(first), len(clips), [_row(run, first) for run in runs], _leads(runs), break_down(runs))

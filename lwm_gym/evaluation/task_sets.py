@@ -7,6 +7,7 @@ from ..core.protocols import TaskSource
 from ..datasets.dataset import Dataset
 from ..tasks.benchmark import HOMES, Manifest, Split
 from ..tasks.sources import DatasetTasks, GeneratedTasks
+from ..tasks.suites import VERSION, SuiteTasks
 
 
 def describe_tasks(tasks: TaskSource) -> str:
@@ -15,6 +16,9 @@ def describe_tasks(tasks: TaskSource) -> str:
         return describe_dataset(tasks.dataset)
     if isinstance(tasks, GeneratedTasks):
         return f"the procedural actor's {'errands' if tasks.errands else 'default tasks'}, in simulated homes"
+    if isinstance(tasks, SuiteTasks):
+        homes = "simulated homes of your choice" if tasks.homes else "unseen simulated homes"
+        return f"the {tasks.split} split of the suite {tasks.name} (version {VERSION}), in {homes}"
     return type(tasks).__name__
 
 

@@ -8,8 +8,8 @@ import torch
 from ..body.kinematics import joint_positions
 from ..body.skeleton import INTERMEDIATE, LEAVES
 from ..body.waypoints import visible
+from ..evaluation.intervals import Estimate, ratio_by_clip
 from ..evaluation.leakage import find_leak
-from ..evaluation.statistics import Estimate, ratio_by_clip
 from ..loading.registry import POLICIES
 from ..policy.model import Policy
 from ..report.page import Section

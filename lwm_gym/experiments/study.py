@@ -75,7 +75,9 @@ class Study:
 
     @cached_property
     def setup(self) -> Setup:
-        return Setup(str(self.design.tasks), self.design.world_model, self.design.policy, self.design.cost)
+        """The paper's protocol, in which nothing limits or stops the body."""
+        design = self.design
+        return Setup(str(design.tasks), design.world_model, design.policy, design.cost, constrained=False)
 
     @cached_property
     def env(self) -> LiftedEgoEnv:

@@ -11,9 +11,9 @@ from .furniture import Pen, Piece, Span
 from .solids import Home
 
 TRAINING_HOMES = range(200)
-"""The seeds that the bundled models train in, and that generated tasks use."""
+"""The seeds that the bundled models train in."""
 UNSEEN_HOMES = range(10_000, 10_200)
-"""Reserved: no bundled model trains in these."""
+"""Reserved: no bundled model trains in these. The default tasks use them."""
 
 _WALL = 0.12
 _PAINTS = (

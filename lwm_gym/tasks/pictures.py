@@ -12,7 +12,7 @@ from ..body.poses import STANDING
 from ..body.skeleton import DEFAULT_OFFSETS, POSE_DIM
 from ..core.images import reframe
 from ..core.records import Task
-from .sources import TaskShape
+from .shape import TaskShape
 
 Picture = str | Path | Image.Image | np.ndarray
 

@@ -18,7 +18,7 @@ from ..networks.checkpoints import digest_weights
 from ..networks.pretrained import load_pretrained
 from ..policy.config import PolicyConfig
 from ..policy.model import PRIOR_EXAMPLES, Policy
-from ..tasks.sources import frames_before
+from ..tasks.shape import frames_before
 from ..viz.overlay import ORANGE, WHITE, overlay, sheet
 from .cache import FeatureCache
 from .objective import Share, Validation

@@ -16,7 +16,7 @@ from ..loading.parts import load_world_model
 from ..networks.checkpoints import digest_weights
 from ..networks.embeddings import grid_sinusoids
 from ..sim.arms import render_arms
-from ..tasks.sources import frames_before
+from ..tasks.shape import frames_before
 from ..viz.overlay import strips
 from ..world_models.peva.guided import guide_view
 from ..world_models.peva.model import Peva, PevaConfig
