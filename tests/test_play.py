@@ -393,6 +393,12 @@ def test_the_image_size(options, size, monkeypatch):
     assert apps[0].state.open_tab()._open_session().env.observation_space["image"].shape == (size, size, 3)
 
 
+def test_only_suites_with_one_goal_can_be_played():
+    assert Session(0, "sim", tasks="reach", **SMALL).env.task.name.startswith("reach")
+    with pytest.raises(ValueError, match="choose one of look, reach"):
+        Session(0, "sim", tasks="tour", **SMALL)
+
+
 def test_a_port_in_use(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit):
         main(["play", "--port", str(taken.getsockname()[1])])

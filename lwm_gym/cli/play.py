@@ -26,7 +26,7 @@ def play(
         port: The port to listen on.
         world_model: peva-mini, reproject, sim, a checkpoint's path or hub id, or file.py:Name.
         policy: policy-mini, a checkpoint's path or hub id, or file.py:Name.
-        tasks: A dataset folder, or errands. By default, tasks come from the procedural actor.
+        tasks: look, reach, walk, doorway, search, errands, or a dataset folder. By default, the procedural actor's.
         seed: Chooses the first task.
         device: Where the models run.
         cost: What the page shows and Plan lowers: rotation, pixel, latent, dino, dreamsim, or file.py:Name.

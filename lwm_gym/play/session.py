@@ -15,6 +15,8 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..envs.progress import Progress
 from ..loading.parts import WorldModelLike, load_world_model
+from ..tasks.choice import find_suite
+from ..tasks.suites import SUITES
 from .search import Watcher, search_waypoints
 from .steps import SIZE, Step, draw_view
 
@@ -25,6 +27,10 @@ class Session:
     """An env with one goal and a far deadline. `settings` are the env's. A method that raises changes nothing."""
 
     def __init__(self, seed: int, world_model: WorldModelLike = "peva-mini", **settings: Any) -> None:
+        suite = find_suite(settings.get("tasks"))
+        if suite and suite.goals > 1:
+            playable = ", ".join(name for name, other in SUITES.items() if other.goals == 1)
+            raise ValueError(f"the page shows one goal, and this suite has {suite.goals}; choose one of {playable}")
         self.env = LiftedEgoEnv(world_model=world_model, goals=1, goal_deadline=MAX_DEADLINE // 2, **settings)
         if self.env.action_space.shape != (8,):
             raise ValueError("the page places four 2-D waypoints; pass a policy that takes those 8 values")
