@@ -197,10 +197,11 @@ def test_a_search_fails_stops_and_ends_visibly(visit, port, gate):
     page.press("Plan")
     gate.release(1)
     expect(page["status"]).to_contain_text("1 of 6")
+    page.press("peva-mini")  # waits behind the search; it still runs, and leaves the error on show
     gate.error = RuntimeError("<b>out of memory</b>")
     gate.release(1)
-    expect(page["errors"]).to_contain_text("Plan failed: RuntimeError: <b>out of memory</b>")
     page.ready(0)
+    expect(page["errors"]).to_contain_text("Plan failed: RuntimeError: <b>out of memory</b>")
     assert np.array_equal(page.pixels("view"), start)
 
     gate.error = None
@@ -301,9 +302,10 @@ def test_uploads(visit, port, tmp_path):
         expect(page["upload-errors"]).to_contain_text(complaint)
 
     use("blue.png", "blue.png")
-    page.press("sim", "Roll out")
-    page.ready(1)
+    page.press("sim")
     expect(page["errors"]).to_contain_text("Switch to sim failed: sim draws only simulated homes")
+    page.press("Roll out")
+    page.ready(1)
     expect(page.model()).to_have_text("peva-mini")
     expect(page.column(2)).to_have_text(["Your picture", "Drawn by peva-mini"])
     expect(page.column(4)).to_have_text(["unknown"] * 2)
@@ -357,9 +359,10 @@ def test_the_command_with_an_official_checkpoint_and_a_cost_of_ones_own(visit, t
             page.click(336, 400)
             expect(page["leaves"].locator("small")).to_have_text(["placed", "masked", "masked", "masked"])
             assert tuple(page.pixels("view")[400, 336]) == COLOURS[0]  # although this camera crops the view
-            page.press("sim", "Roll out")
-            page.ready(1)
+            page.press("sim")
             expect(page["errors"]).to_contain_text("run lwm play --world-model sim")
+            page.press("Roll out")
+            page.ready(1)
             expect(page.column(2).last).to_have_text(f"Drawn by {checkpoint}")
             expect(page.column(3)).to_have_text(["7", "7"])
             page.press("Plan")
