@@ -21,7 +21,9 @@ from lwm_gym.world_models.reproject.memory import Memory
 from .motions import end_in, move_head, turn_on_the_spot, yaw_matrix
 from .walking import walk
 
-F = dict(least=0.07, metre=0.015, level=0.9, hands=1, long=0.12)
+_LEAST_EVIDENCE = 0.08
+_LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
+_LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _NEARBY = 1.0  # metres within which a view counts as taken from here
 _WIDEST_GAP = math.radians(150)  # between the headings seen from here, above which it is worth looking round
@@ -33,6 +35,7 @@ class Finding(NamedTuple):
     """What came of a search for the goal's camera."""
 
     paths: list[Tensor]  # poses (frames, 48) to each camera that is credible, if any is
+    evidence: float  # for the best camera
     calls: int
 
 
@@ -53,22 +56,20 @@ class Finder:
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
         cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
         legs = outlook.moment.frames_left // self._policy.frames
-        # A wrong answer costs more the further it leads, and with time to look round there is no need to guess.
-        needed = F["least"] + F["metre"] * (cameras.origins - here).norm(dim=1)
-        credible = (evidence > needed.clamp_min(F["long"] if legs > 1 else 0)) & (evidence >= F["level"] * evidence[0])
+        needed = _LEAST_WITH_TIME if legs > 1 else _LEAST_EVIDENCE
+        credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
-        self.last = (cameras, evidence)
         paths = []
         for origin, camera_axes in zip(cameras.origins[credible], cameras.axes[credible], strict=True):
             axes = camera_axes @ self._camera.mount(origin).T
             place = origin - rotate(axes, origin.new_tensor(self._camera.position))
             paths.append(self._walk(outlook, place, axes, legs))
-        if paths and F["hands"] and len(paths[0]) == self._policy.frames:
+        if paths and len(paths[0]) == self._policy.frames:
             goal = to_float(outlook.moment.goal_image)
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
             calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
-        return Finding(paths, calls)
+        return Finding(paths, float(evidence[0]), calls)
 
     def explore(self, outlook: Outlook) -> Tensor:
         """Poses (frames, 48) that show more of the home: a walk to a promising place, or first a look round."""

@@ -1,5 +1,6 @@
 """The best planner here: it finds where the goal image was taken, or else samples and corrects the winner."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +30,23 @@ from .finding import Finder
 from .search import leaders, search
 
 LOCATING_CALLS = 384
-"""The most model calls in a plan that locates the goal."""
-_PROBES = 16
-_VETO = 2.0  # times the probes' median excess over the goal's own cost, above which a located plan is dropped
+"""The least budget with which it locates the goal. That takes up to 260 calls, and the rest is for sampling."""
+_GUESSES = 64  # motions of the policy, from whose ends the goal's camera is sought
+_PROBES = 16  # of those, rolled out to learn what the cost makes of ordinary motions
+_STRONG_EVIDENCE = 0.45
+_CLEARLY_BETTER = 0.8  # times the cost of standing still and of carrying on
+_VETO = 2.0  # times the probes' median cost
+_ROUNDING = 0.01
 
 
 class RefineAgent(CEMAgent):
     """Locates the goal image in what it has seen, walks there, and places the hands as the image shows them.
 
-    The planning model scores the motions that this proposes. Where it has not found the goal, it looks round and
-    explores while there is time, and then carries on as the policy would with no goal.
+    The planning model scores the motions that this proposes, and may reject them. Where it has not found the goal, it
+    looks round and explores while there is time, and for its last motion it samples.
 
     Locating needs a joint-mode env, a model with depth, a cost that is least at the goal image, and `samples` ×
-    `iterations` of at least `LOCATING_CALLS`. Otherwise it searches waypoints, and spends the last `refinements`
+    `iterations` of at least `LOCATING_CALLS`. Sampling searches waypoints, and spends the last `refinements`
     iterations on correcting where the best motion ends and looks, if the env takes joint actions.
 
     Args:
@@ -63,7 +68,7 @@ class RefineAgent(CEMAgent):
         self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
         self.found: bool | None = None
-        """Whether the last plan located the goal; None if it searched by sampling."""
+        """Whether the last plan located the goal; None if it did not try."""
         self._survey: Lookahead | None = None
         affordable = self.samples * self.iterations >= LOCATING_CALLS
         if locate and affordable and (self.search_mode, self.action_mode) == ("waypoint", "joint"):
@@ -91,46 +96,49 @@ class RefineAgent(CEMAgent):
             self.remember(self._survey, observation)
 
     def plan(self, observation: Observation) -> np.ndarray:
-        self.found = None
         outlook = self.remember(self.lookahead, observation)
-        iterations = self.iterations
+        calls_before = self.model_calls
         if self._survey:
             self.check_whole_actions(outlook)
-            survey = self.remember(self._survey, observation)
-            if (plan := self._plan_by_locating(outlook, survey)) is not None:
+            if (plan := self._plan_by_locating(outlook, self.remember(self._survey, observation))) is not None:
                 return plan
-            iterations -= 1
-        refinements = min(self.refinements, iterations - 1) if self.action_mode == "joint" else 0
-        plan = self.search_plan(outlook, iterations - refinements)
+        iterations = self.iterations - math.ceil((self.model_calls - calls_before) / self.samples)
+        refinements = self.refinements * iterations // self.iterations if self.action_mode == "joint" else 0
+        plan = self.search_plan(outlook, max(1, iterations - refinements))
         return self._correct(outlook, plan, refinements) if refinements else plan
 
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
-        """One waypoint action's worth of joint actions; or None, if the cost asks for something other than the goal."""
+        """One waypoint action's worth of joint actions; or None, if sampling is the better way."""
+        self.found = None
         pose = outlook.situation.state.pose
-        frames = self.lookahead.dynamics.lifting.frames
-        self.trace = []
-        waypoints = torch.from_numpy(self.lookahead.dynamics.lifting.prior.sample(self.rng, self.samples)).clamp(-1, 1)
+        lifting = self.lookahead.dynamics.lifting
+        waypoints = torch.from_numpy(lifting.prior.sample(self.rng, _GUESSES)).clamp(-1, 1)
         waypoints[0] = MASKED
-        usual = self.lookahead.lift(outlook, waypoints, self.draw_seed())
-        costs = self._costs(outlook, usual[:_PROBES])
+        guesses = self.lookahead.lift(outlook, waypoints, self.draw_seed())
+        # The first two probes stand still and carry on. Costs are counted from that of the goal image itself.
+        probes = torch.cat([torch.zeros_like(guesses[:1]), guesses[: _PROBES - 1]])
         least = self._cost_of_goal(outlook)
-        if not least < costs.min():
+        probed = self._costs(outlook, probes) - least
+        if not (probed.min() >= -_ROUNDING * probed.median() and probed.median() > 0):
             return None
-        paths, calls = self._finder.find(survey, integrate(pose, usual)[:, -1], self.draw_seed())
+        paths, evidence, calls = self._finder.find(survey, integrate(pose, guesses)[:, -1], self.draw_seed())
         self.model_calls += calls
         self.lookahead.count_calls(calls)
+        has_time = outlook.moment.frames_left > lifting.frames
+        exploring = has_time and not paths
+        if exploring:
+            paths = [self._finder.explore(survey)]
         motions = [actions_along(torch.cat([pose, path])) for path in paths]
-        scored = [(float(self._costs(outlook, motion[None])), motion) for motion in motions]
-        cost, motion = min(scored, key=lambda pair: pair[0], default=(np.inf, usual[0]))
-        self.rank = (cost - least) / (float(costs.median()) - least)
-        self.found = cost - least <= _VETO * (float(costs.median()) - least)
-        if not self.found:
-            cost = float(costs[0])
-            motion = usual[0]
-            if outlook.moment.frames_left > frames:
-                motion = actions_along(torch.cat([pose, self._finder.explore(survey)]))
-        plan = joint_action(motion[:frames].cpu().numpy())
-        self.iterates = [Iterate(plan, cost)]
+        costs = [float(self._costs(outlook, motion[None])) for motion in motions]
+        # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
+        trusted = has_time or evidence > _STRONG_EVIDENCE
+        limit = float(_VETO * probed.median() if trusted else _CLEARLY_BETTER * probed[:2].min())
+        self.found = not exploring and min(costs, default=math.inf) - least <= limit
+        if not (self.found or exploring):
+            return None
+        plan = joint_action(motions[np.argmin(costs)][: lifting.frames].cpu().numpy())
+        self.trace = []
+        self.iterates = [Iterate(plan, min(costs))]
         return plan
 
     def _costs(self, outlook: Outlook, motions: Tensor) -> Tensor:

@@ -20,7 +20,8 @@ NAMES: dict[type[Checkpointed], str] = {
 def main(checkpoints: list[Path], /) -> None:
     for folder in checkpoints:
         model: Checkpointed = load_checkpoint(folder, *NAMES)
-        model.save(BUNDLED / NAMES[type(model)], half=True)
+        is_head_policy = isinstance(model, Policy) and model.config.goal == "head"
+        model.save(BUNDLED / ("head-mini" if is_head_policy else NAMES[type(model)]), half=True)
 
 
 if __name__ == "__main__":

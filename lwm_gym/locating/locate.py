@@ -17,7 +17,6 @@ from .alignment import align, make_pyramid
 from .registration import Cameras, Registration
 from .sweep import sweep
 
-T = dict(swept=12, guessed=8, a=6, b=6, c=5, d=3, e=4, s1=3.0, s2=1.5, again=0)
 SWEEP_CALLS = 32
 """The model calls that a sweep counts as."""
 SMALL_PICTURE_CALLS = 0.25
@@ -39,14 +38,14 @@ def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesse
     lens = memory.lens
     goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
     log_depth = model.depth(goal[None], STANDING[None].to(goal))[0, 0].clamp(-3, 3)
-    swept = sweep(lens, memory.keyframes, goal, log_depth, here, T["swept"])
+    swept = sweep(lens, memory.keyframes, goal, log_depth, here, count=12)
     turned = _turn_to_match(memory, goal)
     keyframes = _showing(memory, Cameras.join([swept, turned]))
     coarse, fine = (Registration(lens, keyframes, goal, log_depth, size) for size in (16, 32))
-    cameras = Cameras.join([swept, turned, _best(coarse, guesses, T["guessed"])])
-    cameras = _best(coarse, coarse.refine(cameras, T["a"], slack=T["s1"]), T["b"])
-    cameras = _best(fine, fine.refine(cameras, T["c"], slack=T["s2"]), T["d"])
-    cameras = fine.refine(cameras, T["e"], slack=1)
+    cameras = Cameras.join([swept, turned, _best(coarse, guesses, count=8)])
+    cameras = _best(coarse, coarse.refine(cameras, steps=6, slack=3), count=6)
+    cameras = _best(fine, fine.refine(cameras, steps=5, slack=1.5), count=3)
+    cameras = fine.refine(cameras, steps=4, slack=1)
     evidence, order = fine.evidence(cameras).sort(descending=True)
     calls = SWEEP_CALLS + math.ceil(SMALL_PICTURE_CALLS * (coarse.comparisons + fine.comparisons))
     return Located(cameras.rows(order), evidence, calls)
