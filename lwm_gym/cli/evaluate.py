@@ -8,7 +8,7 @@ from typing import Annotated
 import tyro
 
 from ..core.processes import find_place
-from ..evaluation.agents import AgentSpec
+from ..evaluation.agents import parse_agents
 from ..evaluation.episodes import Episode
 from ..evaluation.harness import Evaluation, Setup
 from ..evaluation.results import Results, StoredAgent, load_episode
@@ -19,6 +19,7 @@ from .console import messages, progress_bar
 from .tables import print_summary
 
 _SETUP = Setup()
+RETRY = "Edit the agent's file and repeat this command. If the cause lay elsewhere, add --retry-failed."
 
 
 def _announce(stored: Results, summary: Summary) -> None:
@@ -26,7 +27,7 @@ def _announce(stored: Results, summary: Summary) -> None:
     messages.print(f"Report: {stored.folder / 'report.html'}")
 
 
-def _raise_failures(episodes: Sequence[Episode], remedy: str) -> None:
+def raise_failures(episodes: Sequence[Episode], remedy: str) -> None:
     """Ends the command with the first failure among these episodes, if there is one."""
     if failed := [episode for episode in episodes if episode.failure]:
         first = failed[0]
@@ -51,16 +52,15 @@ def evaluate(
     Args:
         out: The results folder. Episodes already in it are not run again.
         agent: Each is NAME[@MODE][,SETTING=VALUE...], as in cem@joint,samples=16. NAME is cem, mppi, icem, cma,
-            refine, cem-paper, random, unconditioned, prior-mean, mean-motion, nearest, goal-image, an installed
-            agent, file.py:Class or module:Class.
-        num_tasks: By default 128, or all of a smaller dataset.
+            refine, cem-paper, random, unconditioned, prior-mean, mean-motion, nearest, goal-image, scripted, an
+            installed agent, file.py:Class or module:Class.
+        num_tasks: By default 128, all of a smaller dataset, or a suite's 256.
         action_mode: For agents that do not name one: waypoint or joint.
         allow_training_data: Run even on recordings that a model was trained on.
         retry_failed: Replace the stored episodes in which an agent failed.
         device: Where the models run.
     """
-    parsed = [AgentSpec.parse(text, action_mode) for text in agent]
-    specs = list({(spec.label, spec.action_mode): spec for spec in parsed}.values())  # one named twice is one row
+    specs = parse_agents(agent, action_mode)
     place = find_place(device)
     evaluation = Evaluation(out, setup, specs, num_tasks, place, allow_training_data)
     with progress_bar(shown=place.rank == 0) as progress:
@@ -71,10 +71,7 @@ def evaluate(
         runs = evaluation.collect()
         summary = write_report(evaluation.results, runs, lambda index: evaluation.film(0, evaluation.numbers[index]))
         _announce(evaluation.results, summary)
-        _raise_failures(
-            [episode for run in runs for episode in run],
-            "Edit the agent's file and repeat this command. If the cause lay elsewhere, add --retry-failed.",
-        )
+        raise_failures([episode for run in runs for episode in run], RETRY)
 
 
 def _load(agent: StoredAgent, numbers: Sequence[int]) -> list[Episode]:
@@ -122,4 +119,4 @@ def report(folder: Path, /, all_versions: bool = False) -> None:
     _announce(stored, summary)
     for agent, run in zip(agents, runs, strict=True):
         if agent.latest:  # nothing can run an earlier version again
-            _raise_failures(run, _remedy(stored, agent))
+            raise_failures(run, _remedy(stored, agent))

@@ -13,6 +13,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
     "play": ("play:play", "click waypoints on a local web page"),
     "eval": ("evaluate:evaluate", "compare agents on the same tasks, with intervals"),
+    "suites": ("suites:suites", "run agents on the suites, beside the stored baselines"),
     "report": ("evaluate:report", "write an evaluation's tables and page again"),
     "reproduce": ("reproduce:reproduce", "run the paper's experiments"),
     "data": ("data:COMMANDS", "import Nymeria or motion capture, and make, split or look at datasets"),

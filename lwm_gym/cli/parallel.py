@@ -31,8 +31,13 @@ def _start_worker() -> None:
     threading.Thread(target=follow_parent, daemon=True).start()  # or a killed import would leave its workers running
 
 
-def run_jobs(jobs: Mapping[str, Callable[[], str]], workers: int) -> Iterator[Outcome]:
-    """Each named job's outcome, in order. With no workers, the jobs run in this process."""
+def run_jobs(
+    jobs: Mapping[str, Callable[[], str]], workers: int, doing: str = "import {}: reading it"
+) -> Iterator[Outcome]:
+    """Each named job's outcome, in order. With no workers, the jobs run in this process.
+
+    `doing` words a crash, with the job's name in its braces.
+    """
     if workers == 0:
         yield from map(_attempt, jobs.values())
         return
@@ -49,7 +54,7 @@ def run_jobs(jobs: Mapping[str, Callable[[], str]], workers: int) -> Iterator[Ou
         except BrokenProcessPool:
             if alone:
                 done += 1
-                yield ValueError(f"cannot import {some[0]}: reading it crashed, or ran out of memory")
+                yield ValueError(f"cannot {doing.format(some[0])} crashed, or ran out of memory")
             alone = not alone
         finally:
             pool.shutdown(cancel_futures=True)

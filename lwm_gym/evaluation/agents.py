@@ -3,7 +3,7 @@
 import ast
 import hashlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -60,6 +60,12 @@ class AgentSpec(NamedTuple):
         for key in self.settings.keys() - known:
             raise unknown(f"setting of {self.name}", key, sorted(known) or ["(it has none)"])
         return factory(env, **self.settings)
+
+
+def parse_agents(texts: Sequence[str], action_mode: str) -> list[AgentSpec]:
+    """`action_mode` is for those that name none. An agent that is named twice comes once."""
+    specs = (AgentSpec.parse(text, action_mode) for text in texts)
+    return list({(spec.label, spec.action_mode): spec for spec in specs}.values())
 
 
 def _keywords(function: Callable[..., Any]) -> list[str]:

@@ -94,6 +94,11 @@ def _build(spec: AgentSpec, env: LiftedEgoEnv) -> Actor:
         ) from error
 
 
+def _is_due(shelf: Path, number: int, retry_failed: bool) -> bool:
+    stored = load_episode(shelf, number)
+    return stored is None or (retry_failed and bool(stored.failure))
+
+
 class Evaluation:
     """Agents, their tasks, and the results folder `out` that keeps their episodes."""
 
@@ -149,14 +154,26 @@ class Evaluation:
     def run(self, done: Callable[[int], None], retry_failed: bool = False) -> None:
         """Play this process's share of the episodes that are not stored yet. `done` is told the tasks finished."""
         if self.place.rank == 0:
-            record_use(self._shelves)
+            self.record_use()
         for count, number in enumerate(self.own_tasks, 1):
-            task = cache(lambda number=number: self.env.tasks.sample(np.random.default_rng(), number))
-            for spec, agent, shelf in zip(self.specs, self._agents, self._shelves, strict=True):
-                if (stored := load_episode(shelf, number)) is None or (retry_failed and stored.failure):
-                    env = self._envs[spec.action_mode]
-                    save_episode(shelf, number, run_episode(env, agent, spec.label, task(), number, self.setup.seed))
+            self.play(number, retry_failed)
             done(count)
+
+    def record_use(self) -> None:
+        """Mark these agents as the folder's latest."""
+        record_use(self._shelves)
+
+    def unplayed(self, retry_failed: bool = False) -> list[int]:
+        """The numbers of the tasks that some agent has yet to play."""
+        return [n for n in self.numbers if any(_is_due(shelf, n, retry_failed) for shelf in self._shelves)]
+
+    def play(self, number: int, retry_failed: bool = False) -> None:
+        """Play and store the episodes of one task that are not stored yet."""
+        task = cache(lambda: self.env.tasks.sample(np.random.default_rng(), number))
+        for spec, agent, shelf in zip(self.specs, self._agents, self._shelves, strict=True):
+            if _is_due(shelf, number, retry_failed):
+                env = self._envs[spec.action_mode]
+                save_episode(shelf, number, run_episode(env, agent, spec.label, task(), number, self.setup.seed))
 
     def collect(self) -> list[list[Episode]]:
         """Each agent's episodes, once every process has run its share."""

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.limits import limit_actions
-from ..body.poses import integrate
+from ..body.poses import euler_to_matrix, integrate, rotate
 from ..core.batched import Batched
 from ..core.noise import Noise
 from ..core.parts import Part
@@ -37,6 +37,21 @@ class Trajectory(Batched):
     poses: Tensor  # (N, T, 48) in the episode frame
     joint_actions: Tensor  # (N, T, 48) metres and radians: the actions that lead through those poses
     contacts: Tensor  # (N, T) bool: where something stopped the body
+
+    def path_from(self, start: Tensor) -> Tensor:
+        """(N, T + 1, 48): the poses, after the pose `start` (N or 1, 48) that they began at."""
+        return torch.cat([start[:, None].expand(len(self.poses), -1, -1), self.poses], 1)
+
+    def shifted(self, start: Tensor, shifts: Tensor, contacts: Tensor) -> "Trajectory":
+        """From the same `start` (N or 1, 48), with each pose moved by `shifts` (N, T, 3) metres, episode frame."""
+        pelvises = euler_to_matrix(self.path_from(start)[:, :-1, 3:6])
+        steps = rotate(pelvises.mT, shifts.diff(dim=1, prepend=torch.zeros_like(shifts[:, :1])))
+        return Trajectory(_translated(self.poses, shifts), _translated(self.joint_actions, steps), contacts)
+
+
+def _translated(values: Tensor, metres: Tensor) -> Tensor:
+    """Poses or actions (..., 48), with `metres` (..., 3) added to the translation."""
+    return torch.cat([values[..., :3] + metres, values[..., 3:]], -1)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ class Simulator(WorldModel):
         refused = torch.zeros_like(joint_actions[..., 0], dtype=torch.bool)
         while True:  # standing still always fits, so each round gets at least one frame further
             free = super().move(state, joint_actions.masked_fill(refused[..., None], 0))
-            path = torch.cat([state.pose[:, None].expand(len(refused), -1, -1), free.poses], 1)
+            path = free.path_from(state.pose)
             shifts, contacts, wedged = (torch.from_numpy(part).to(path.device) for part in self._slide(state, path))
             if not wedged.any():
                 break
@@ -53,8 +53,7 @@ class Simulator(WorldModel):
         if not contacts.any():
             return replace(free, contacts=refused)
         shifts = rotate(euler_to_matrix(state.latent.origins[:, None, 3:]).mT, shifts.to(path))
-        steps = rotate(euler_to_matrix(path[:, :-1, 3:6]).mT, shifts.diff(dim=1, prepend=0 * shifts[:, :1]))
-        return Trajectory(_shifted(free.poses, shifts), _shifted(free.joint_actions, steps), contacts | refused)
+        return free.shifted(state.pose, shifts, contacts | refused)
 
     def advance(self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int) -> list[Scene]:
         return [state.latent] * last
@@ -74,8 +73,3 @@ class Simulator(WorldModel):
         rows = zip(scene.homes, poses, offsets, strict=True)
         slides = [slide(make_home(seed), self.camera, *bodies) for seed, *bodies in rows]
         return Slide(*map(np.concatenate, zip(*slides, strict=True)))
-
-
-def _shifted(values: Tensor, metres: Tensor) -> Tensor:
-    """Poses or actions (..., 48), with `metres` (..., 3) added to the translation."""
-    return torch.cat([values[..., :3] + metres, values[..., 3:]], -1)

@@ -16,6 +16,7 @@ from ...sim.arms import draw_arms
 from ..base import State, Trajectory, WorldModel
 from ..reproject.keyframes import Keyframes
 from ..reproject.model import Memories, Reproject
+from ..reproject.stopping import stop_at_surfaces
 from ..reproject.warping import Views
 from .model import Peva
 
@@ -73,6 +74,11 @@ class GuidedPeva(WorldModel):
         frames = to_float(seen.images[:, -window:])
         earlier = self._small(frames[:, :1]).repeat(1, window, 1, 1, 1) if latent is None else latent.recent
         return GuidedLatent(memories, self._slide(earlier, frames), frames[:, -1])
+
+    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
+        """The surfaces that it has observed stop the body. Those that it made up do not."""
+        free = super().move(state, joint_actions)
+        return stop_at_surfaces(state.latent.memories, self.camera, state, free) if self.constrained else free
 
     def advance(
         self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int

@@ -3,12 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ...body.camera import Lens
 from .keyframes import Keyframes
+from .surfaces import find_discs
 
 CAPACITY = 32
 """Keyframes in a memory."""
@@ -40,6 +43,11 @@ class Memory:
             if not memory._holds(frame):
                 memory = Memory(self.lens, Keyframes.join([memory.keyframes, frame]))._trimmed()
         return memory
+
+    @cached_property
+    def discs(self) -> np.ndarray:
+        """(D, 7): the surfaces that it knows, as `find_discs` gives them. Every rollout from it shares the work."""
+        return find_discs(self.lens, self.keyframes)
 
     def choose(self, origins: Tensor, axes: Tensor) -> Tensor:
         """(N, K): the keyframes that together show most of each camera's view, and from nearest. K <= SOURCES."""

@@ -13,6 +13,7 @@ from ..base import State, Trajectory, WorldModel, stack_poses
 from .depth import DepthModel
 from .keyframes import observe_keyframes
 from .memory import Memory, gather_sources
+from .stopping import stop_at_surfaces
 from .warping import Views, warp
 
 Memories = tuple[Memory, ...]
@@ -45,6 +46,11 @@ class Reproject(WorldModel):
         if latent is None:
             return tuple(Memory.begin(self.camera.lens, new) for new in rows)
         return tuple(latent[row % len(latent)].add(new) for row, new in enumerate(rows))
+
+    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
+        """The surfaces that it remembers stop the body."""
+        free = super().move(state, joint_actions)
+        return stop_at_surfaces(state.latent, self.camera, state, free) if self.constrained else free
 
     def advance(
         self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int

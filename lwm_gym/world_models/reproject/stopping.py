@@ -1,0 +1,93 @@
+"""Remembered surfaces stop the body, which slides along them. Where nothing has been seen, nothing is in the way.
+
+The body is three probes: the knees, the pelvis and the camera. Contact shifts it and never turns it.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from ...body.camera import Camera
+from ...core.kernels import exact
+from ..base import State, Trajectory
+from .memory import Memory
+
+MARGIN = 0.05
+"""Metres that the probes keep from a surface. It is less than the simulator's, because predicted depth errs."""
+_KNEES = 0.5  # metres below the pelvis
+_BEHIND = 0.05  # metres behind a disc within which it still holds a probe, since its neighbours are not flush with it
+_SLIDES = 4  # in a frame, after which the body stays where it has got to
+_SLACK = 1e-4  # metres of approach that count as none; float32's rounding is far below it
+
+
+def stop_at_surfaces(memories: Sequence[Memory], camera: Camera, state: State, free: Trajectory) -> Trajectory:
+    """The unhindered trajectory `free` from `state`, as a memory for each row, or one for all, lets it go.
+
+    The shifts count as constants, so gradients are those of the free motion, and a plan that is stuck still has one.
+    """
+    with torch.no_grad():
+        path = free.path_from(state.pose)
+        pelvis = path[..., :3]
+        eyes = camera.extrinsics(path, state.offsets[:, None])[0]
+        probes = torch.stack([pelvis - pelvis.new_tensor([0, 0, _KNEES]), pelvis, eyes], 2).double().cpu().numpy()
+    shifts = np.zeros((*free.contacts.shape, 3))
+    contacts = np.zeros(free.contacts.shape, bool)
+    for row in range(len(probes)):
+        _slide(memories[row % len(memories)].discs, probes[row], shifts[row], contacts[row])
+    if not contacts.any():
+        return free
+    return free.shifted(state.pose, torch.from_numpy(shifts).to(path), torch.from_numpy(contacts).to(path.device))
+
+
+@exact
+def _within_reach(discs: np.ndarray, probes: np.ndarray, reach: float) -> list[int]:
+    """The discs (D, 7) that may be within `reach` metres of `probes` (P, 3), judged over the floor."""
+    x, y = probes[1, 0], probes[1, 1]
+    reach += abs(probes[2, 0] - x) + abs(probes[2, 1] - y)
+    return [
+        d for d in range(len(discs)) if (discs[d, 0] - x) ** 2 + (discs[d, 1] - y) ** 2 < (reach + discs[d, 6]) ** 2
+    ]
+
+
+@exact
+def _first_hit(discs: np.ndarray, near: list[int], probes: np.ndarray, moves: np.ndarray) -> tuple[float, int, float]:
+    """For `probes` and their `moves` (P, 3): the share that is free, the disc then met or -1, and how many metres the
+    whole move would have gone too far along that disc's normal.
+    """
+    first, met, excess = 1.0, -1, 0.0
+    for d in near:
+        nx, ny, nz = discs[d, 3], discs[d, 4], discs[d, 5]
+        for p in range(int(nz != 0), len(probes)):  # knees bend, so only what is upright stops them
+            approach = -(nx * moves[p, 0] + ny * moves[p, 1] + nz * moves[p, 2])
+            x, y, z = probes[p, 0] - discs[d, 0], probes[p, 1] - discs[d, 1], probes[p, 2] - discs[d, 2]
+            height = nx * x + ny * y + nz * z
+            room = max(height - MARGIN, 0.0)
+            if height < -_BEHIND or approach - room <= _SLACK or room >= first * approach:
+                continue
+            share = room / approach
+            squared = (x + share * moves[p, 0]) ** 2 + (y + share * moves[p, 1]) ** 2 + (z + share * moves[p, 2]) ** 2
+            if squared - (height - room) ** 2 < discs[d, 6] ** 2:
+                first, met, excess = share, d, approach - room
+    return first, met, excess
+
+
+@exact
+def _slide(discs: np.ndarray, path: np.ndarray, shifts: np.ndarray, contacts: np.ndarray) -> None:
+    """Fill `shifts` (T, 3) and `contacts` (T,) for probes that would follow `path` (T + 1, P, 3), in metres."""
+    shift = np.zeros(3)
+    for frame in range(len(shifts)):
+        probes = path[frame] + shift
+        moves = path[frame + 1] - path[frame]
+        near = _within_reach(discs, probes, 2 * np.abs(moves).max() + MARGIN)
+        for _ in range(_SLIDES):
+            share, met, excess = _first_hit(discs, near, probes, moves)
+            if met < 0:
+                break
+            contacts[frame] = True
+            probes += share * moves
+            moves = (1 - share) * moves + excess * discs[met, 3:6]
+            shift += excess * discs[met, 3:6]
+        else:
+            shift -= moves[1]
+        shifts[frame] = shift
