@@ -1,16 +1,17 @@
 """The caller's global torch settings change no result, and are left as they were."""
 
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
 import numpy as np
 import pytest
 import torch
 from conftest import make, same
+from torch.utils._pytree import tree_leaves
 
-from lwm_agents import CEMAgent, MeanMotionAgent, RefineAgent
+from lwm_agents import CEMAgent, MeanMotionAgent, RandomAgent, RefineAgent
 from lwm_agents.base import Agent
-from lwm_gym import GoalEnv, Lookahead, Scorer, imagine
+from lwm_gym import GoalEnv, Lookahead, Scorer, check_agent, check_world_model, imagine
 
 
 @contextmanager
@@ -78,8 +79,19 @@ def test_results_are_the_same(name):
         before = current()
         results = use_everything()
         assert current() == before
-    np.testing.assert_allclose(results[0], usual_results()[0], atol=1e-6)  # a device context changes its rounding
-    assert same(results[1:], usual_results()[1:])
+    if "device" not in name:
+        assert same(results, usual_results())
+        return
+    # With any default device set, torch leaves its fused kernels, such as the transformer's, and rounds differently.
+    for result, usual in zip(tree_leaves(results), tree_leaves(usual_results()), strict=True):
+        dtype = np.asarray(usual).dtype
+        assert np.asarray(result).dtype == dtype
+        if dtype == np.uint8:
+            assert np.abs(result.astype(int) - usual).max() <= 1
+        elif dtype.kind == "f":
+            np.testing.assert_allclose(result, usual, atol=1e-4)
+        else:
+            assert same(result, usual)
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -99,6 +111,14 @@ def test_a_scorer_has_a_gradient_when_its_caller_records_one(name):
     else:
         costs.backward()
         assert plans.grad.any() and plans.grad.equal(usual.grad)
+
+
+def test_the_checks_pass_sound_parts_under_all_settings_at_once():
+    with ExitStack() as stack:
+        for enter in SETTINGS.values():
+            stack.enter_context(enter())
+        check_world_model("peva-mini")
+        check_agent(RandomAgent, make(world_model="sim", goals=1))
 
 
 def test_the_settings_come_back_after_an_error():
