@@ -10,10 +10,10 @@ import tyro
 
 from lwm_gym.cli.parallel import run_jobs
 from lwm_gym.evaluation.baselines import BUNDLED, gather_baselines, save_baselines
-from lwm_gym.evaluation.suite_runs import SuiteRun, SuiteSettings
+from lwm_gym.evaluation.suite_runs import SMALL_CEM, SuiteRun, SuiteSettings
 from lwm_gym.tasks.suites import FIXED_TASKS, SUITES
 
-AGENTS = ("refine@joint", "cem", "mppi", "icem", "cma", "unconditioned", "prior-mean", "random", "scripted@joint")
+AGENTS = ("refine@joint", SMALL_CEM, "unconditioned", "random", "scripted@joint")
 SETTINGS = SuiteSettings()
 
 

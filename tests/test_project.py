@@ -53,6 +53,7 @@ SMALL = {
     "generate": "--recordings 1 --frames 20",
     "train": "--steps 1 --batch-size 3",
     "eval": "--num-tasks 1",
+    "suites": "--only look --workers 0 --agent random",
 }
 
 

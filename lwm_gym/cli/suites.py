@@ -8,7 +8,7 @@ import tyro
 
 from ..core.errors import check_count
 from ..evaluation.baselines import BUNDLED, load_baselines
-from ..evaluation.suite_runs import QUICK_TASKS, SuiteRun, SuiteSettings
+from ..evaluation.suite_runs import QUICK_TASKS, SMALL_CEM, SuiteRun, SuiteSettings
 from ..report.suites import READING, SuiteResult, write_suites_report
 from ..tasks.suites import FIXED_TASKS, SUITES
 from .console import messages, progress_bar, results
@@ -27,7 +27,7 @@ def _play(run: SuiteRun, number: int, retry_failed: bool) -> str:
 
 def suites(
     out: Path,
-    agent: tuple[str, ...] = ("cem",),
+    agent: tuple[str, ...] = (SMALL_CEM,),
     only: tuple[str, ...] = tuple(SUITES),
     quick: bool = False,
     num_tasks: int | None = None,

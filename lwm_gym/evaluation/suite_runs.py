@@ -12,6 +12,8 @@ from .harness import Evaluation, Setup
 
 QUICK_TASKS = {"look": 8, "reach": 8, "walk": 3, "doorway": 2, "search": 2, "tour": 1}
 """The first tasks of each suite, fewer where they are long."""
+SMALL_CEM = "cem,samples=16,iterations=2"
+"""A planner that a CPU can afford on the long suites, where every candidate is rolled out to the deadline."""
 
 
 @dataclass(frozen=True)
