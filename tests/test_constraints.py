@@ -120,10 +120,10 @@ def test_a_disc_takes_only_the_motion_into_it(heading, speed):
     step = speed * np.array([math.cos(heading), math.sin(heading), 0])
     path = np.arange(17)[:, None, None] * step + np.zeros((3, 3))
     shifts = np.zeros((16, 3))
-    contacts = np.zeros(16, bool)
-    _slide(wall, path, shifts, contacts)
+    hits = np.zeros((16, 4, 5))
+    _slide(wall, path, shifts, hits)
     assert path[-1, 0] + shifts[-1] == pytest.approx([1 - MARGIN, 16 * step[1], 0], abs=1e-3)
-    assert contacts[-1]
+    assert hits[-1].any()
 
 
 @pytest.mark.parametrize("name", MODELS[1:])
@@ -169,4 +169,5 @@ def test_gradients_pass_through_limits_and_contact():
     (moved.poses[0, -1, 0] + euler_to_matrix(moved.poses[0, -1, HEAD_YAW - 2 : HEAD_YAW + 1]).sum()).backward()
     assert moved.contacts.any()
     assert actions.grad.isfinite().all()
-    assert actions.grad[0, :, 0].min() > 0.5
+    assert actions.grad[0, :, HEAD_YAW].abs().max() > 0.1
+    assert actions.grad[0, 0, 0].abs() < 0.9  # a free body's is 1

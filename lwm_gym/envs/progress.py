@@ -28,6 +28,9 @@ MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
 class Progress:
     """The state of one env's episode. Stepping replaces its attributes and alters none, so a shallow copy is whole."""
 
+    frames_left: int
+    _walked: float
+
     @torch.no_grad()
     def __init__(self, task: Task, dynamics: Dynamics, deadline: int, context_frames: int) -> None:
         self.task = task

@@ -56,7 +56,7 @@ class GeneratedTasks:
         check_count("task", index, 0, 2**62)
         rng, shape = np.random.default_rng([1, index]), self.shape
         for attempt in range(1000):
-            home = make_home(self.homes[rng.integers(len(self.homes))])
+            home = make_home(self.homes[int(rng.integers(len(self.homes)))])
             poses = act_out(home, shape.context_frames + shape.span + (64 if self.errands else 192), rng)
             starts = np.arange(shape.context_frames, len(poses) - shape.span)
             legs = starts[:, None] + shape.horizon * np.arange(shape.goals)

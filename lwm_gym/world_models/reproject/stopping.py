@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from ...body.camera import Camera
 from ...core.kernels import exact
@@ -22,22 +23,43 @@ _SLACK = 1e-4  # metres of approach that count as none; float32's rounding is fa
 
 
 def stop_at_surfaces(memories: Sequence[Memory], camera: Camera, state: State, free: Trajectory) -> Trajectory:
-    """The unhindered trajectory `free` from `state`, as a memory for each row, or one for all, lets it go.
-
-    The shifts count as constants, so gradients are those of the free motion, and a plan that is stuck still has one.
-    """
-    with torch.no_grad():
-        path = free.path_from(state.pose)
-        pelvis = path[..., :3]
-        eyes = camera.extrinsics(path, state.offsets[:, None])[0]
-        probes = torch.stack([pelvis - pelvis.new_tensor([0, 0, _KNEES]), pelvis, eyes], 2).double().cpu().numpy()
+    """The unhindered trajectory `free` from `state`, as a memory for each row, or one for all, lets it go."""
+    path = free.path_from(state.pose)
+    pelvis = path[..., :3]
+    eyes = camera.extrinsics(path, state.offsets[:, None])[0]
+    probes = torch.stack([pelvis - pelvis.new_tensor([0, 0, _KNEES]), pelvis, eyes], 2)
     shifts = np.zeros((*free.contacts.shape, 3))
-    contacts = np.zeros(free.contacts.shape, bool)
-    for row in range(len(probes)):
-        _slide(memories[row % len(memories)].discs, probes[row], shifts[row], contacts[row])
-    if not contacts.any():
+    hits = np.zeros((*free.contacts.shape, _SLIDES, 5))
+    for row, places in enumerate(probes.detach().cpu().double().numpy()):
+        _slide(memories[row % len(memories)].discs, places, shifts[row], hits[row])
+    if not hits.any():
         return free
-    return free.shifted(state.pose, torch.from_numpy(shifts).to(path), torch.from_numpy(contacts).to(path.device))
+    pushes = torch.from_numpy(shifts).to(path)
+    if probes.requires_grad:
+        pushes = pushes + _push_gradients(probes, torch.from_numpy(hits).to(path))
+    return free.shifted(state.pose, pushes, torch.from_numpy(hits.any((2, 3))).to(path.device))
+
+
+def _push_gradients(probes: Tensor, hits: Tensor) -> Tensor:
+    """Zeros (N, T, 3) with the shifts' gradient, for `probes` (N, T + 1, P, 3) and `_slide`'s `hits` (N, T, ., 5).
+
+    A disc cancels any change in its probe's place along its normal, and lets the rest through.
+    """
+    changes = probes - probes.detach()
+    shifts = [torch.zeros_like(changes[:, 0, 0])]
+    for frame, slides in enumerate(hits.unbind(1)):
+        shift = shifts[-1]
+        for hit in slides.unbind(1):
+            if not hit.any():
+                break
+            normal, probe, pressed = hit.split([3, 1, 1], 1)
+            start, end = (
+                changes[:, frame : frame + 2].take_along_dim(probe.long()[..., None, None], 2)[:, :, 0].unbind(1)
+            )
+            held = pressed * (start + shifts[-1])  # within the margin, a probe keeps the height that it began with
+            shift = shift - normal * (normal * (end + shift - held)).sum(1, keepdim=True)
+        shifts.append(shift)
+    return torch.stack(shifts[1:], 1)
 
 
 @exact
@@ -51,11 +73,13 @@ def _within_reach(discs: np.ndarray, probes: np.ndarray, reach: float) -> list[i
 
 
 @exact
-def _first_hit(discs: np.ndarray, near: list[int], probes: np.ndarray, moves: np.ndarray) -> tuple[float, int, float]:
-    """For `probes` and their `moves` (P, 3): the share that is free, the disc then met or -1, and how many metres the
-    whole move would have gone too far along that disc's normal.
+def _first_hit(
+    discs: np.ndarray, near: list[int], probes: np.ndarray, moves: np.ndarray
+) -> tuple[float, int, int, float]:
+    """For `probes` and their `moves` (P, 3): the share that is free, the disc then met or -1, the probe that meets
+    it, and how many metres the whole move would have gone too far along that disc's normal.
     """
-    first, met, excess = 1.0, -1, 0.0
+    first, met, probe, excess = 1.0, -1, 0, 0.0
     for d in near:
         nx, ny, nz = discs[d, 3], discs[d, 4], discs[d, 5]
         for p in range(int(nz != 0), len(probes)):  # knees bend, so only what is upright stops them
@@ -68,23 +92,28 @@ def _first_hit(discs: np.ndarray, near: list[int], probes: np.ndarray, moves: np
             share = room / approach
             squared = (x + share * moves[p, 0]) ** 2 + (y + share * moves[p, 1]) ** 2 + (z + share * moves[p, 2]) ** 2
             if squared - (height - room) ** 2 < discs[d, 6] ** 2:
-                first, met, excess = share, d, approach - room
-    return first, met, excess
+                first, met, probe, excess = share, d, p, approach - room
+    return first, met, probe, excess
 
 
 @exact
-def _slide(discs: np.ndarray, path: np.ndarray, shifts: np.ndarray, contacts: np.ndarray) -> None:
-    """Fill `shifts` (T, 3) and `contacts` (T,) for probes that would follow `path` (T + 1, P, 3), in metres."""
+def _slide(discs: np.ndarray, path: np.ndarray, shifts: np.ndarray, hits: np.ndarray) -> None:
+    """Fill `shifts` (T, 3) and `hits` (T, _SLIDES, 5) for probes that would follow `path` (T + 1, P, 3), in metres.
+
+    A hit is the disc's normal, the probe's number, and 1 if the probe was pressed against the disc already.
+    """
     shift = np.zeros(3)
     for frame in range(len(shifts)):
         probes = path[frame] + shift
         moves = path[frame + 1] - path[frame]
         near = _within_reach(discs, probes, 2 * np.abs(moves).max() + MARGIN)
-        for _ in range(_SLIDES):
-            share, met, excess = _first_hit(discs, near, probes, moves)
+        for slide in range(_SLIDES):
+            share, met, probe, excess = _first_hit(discs, near, probes, moves)
             if met < 0:
                 break
-            contacts[frame] = True
+            hits[frame, slide, :3] = discs[met, 3:6]
+            hits[frame, slide, 3] = probe
+            hits[frame, slide, 4] = share == 0
             probes += share * moves
             moves = (1 - share) * moves + excess * discs[met, 3:6]
             shift += excess * discs[met, 3:6]
