@@ -57,6 +57,7 @@ nav:
       - Extending: extending.md
       - Video: video.md
       - Reinforcement learning: rl.md
+      - The suites: suites.md
       - Evaluating agents: benchmark.md
   - Models and data:
       - Bundled models: models.md
