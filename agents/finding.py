@@ -21,10 +21,13 @@ from lwm_gym.world_models.reproject.memory import Memory
 from .motions import end_in, move_head, turn_on_the_spot, yaw_matrix
 from .walking import walk
 
-F = dict(least=0.07, metre=0.015, level=0.9, hands=1, long=0.12)
+_LEAST_EVIDENCE = 0.08
+_LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
+_LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _NEARBY = 1.0  # metres within which a view counts as taken from here
 _WIDEST_GAP = math.radians(150)  # between the headings seen from here, above which it is worth looking round
+_PROMISING = 0.3  # likeness to the goal's colours, at which a place is worth a visit before a look round
 _HALF_VIEW = math.radians(50)
 
 
@@ -32,6 +35,7 @@ class Finding(NamedTuple):
     """What came of a search for the goal's camera."""
 
     paths: list[Tensor]  # poses (frames, 48) to each camera that is credible, if any is
+    evidence: float  # for the best camera
     calls: int
 
 
@@ -52,25 +56,23 @@ class Finder:
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
         cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
         legs = outlook.moment.frames_left // self._policy.frames
-        # A wrong answer costs more the further it leads, and with time to look round there is no need to guess.
-        needed = F["least"] + F["metre"] * (cameras.origins - here).norm(dim=1)
-        credible = (evidence > needed.clamp_min(F["long"] if legs > 1 else 0)) & (evidence >= F["level"] * evidence[0])
+        needed = _LEAST_WITH_TIME if legs > 1 else _LEAST_EVIDENCE
+        credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
-        self.last = (cameras, evidence)
         paths = []
         for origin, camera_axes in zip(cameras.origins[credible], cameras.axes[credible], strict=True):
             axes = camera_axes @ self._camera.mount(origin).T
             place = origin - rotate(axes, origin.new_tensor(self._camera.position))
             paths.append(self._walk(outlook, place, axes, legs))
-        if paths and F["hands"] and len(paths[0]) == self._policy.frames:
+        if paths and len(paths[0]) == self._policy.frames:
             goal = to_float(outlook.moment.goal_image)
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
             calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
-        return Finding(paths, calls)
+        return Finding(paths, float(evidence[0]), calls)
 
     def explore(self, outlook: Outlook) -> Tensor:
-        """Poses (frames, 48) that show more of the home: a look round if there has been none here, or else a walk."""
+        """Poses (frames, 48) that show more of the home: a walk to a promising place, or first a look round."""
         context = outlook.moment.context
         pose = context.path[0, -1]
         keyframes = outlook.situation.state.latent[0].keyframes
@@ -79,12 +81,13 @@ class Finder:
         headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
         headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
         gap, first = headings.diff().max(0)
-        if gap > _WIDEST_GAP:
+        routes = Routes(keyframes, pose[:2].cpu().numpy())
+        place, likeness = routes.promising_place(to_float(outlook.moment.goal_image))
+        if gap > _WIDEST_GAP and likeness < _PROMISING:
             leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
             rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
             return turn_on_the_spot(pose, min(leftward, rightward, key=abs), self._policy.frames)
-        routes = Routes(keyframes, pose[:2].cpu().numpy())
-        route = routes.to(routes.new_place())
+        route = routes.to(place)
         heading = route[-1] - route[max(0, len(route) - 6)]
         height = head_frame(pose, context.offsets[0])[2]
         axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
