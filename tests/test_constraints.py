@@ -169,5 +169,5 @@ def test_gradients_pass_through_limits_and_contact():
     (moved.poses[0, -1, 0] + euler_to_matrix(moved.poses[0, -1, HEAD_YAW - 2 : HEAD_YAW + 1]).sum()).backward()
     assert moved.contacts.any()
     assert actions.grad.isfinite().all()
-    assert actions.grad[0, :, HEAD_YAW].abs().max() > 0.1
+    assert actions.grad[0, :, HEAD_YAW].abs().max() < 0.1 < actions.grad[0, :, HEAD_YAW - 2].abs().max()  # roll is free
     assert actions.grad[0, 0, 0].abs() < 0.9  # a free body's is 1

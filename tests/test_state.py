@@ -156,7 +156,7 @@ def test_a_model_with_one_size_refuses_another():
 @pytest.mark.parametrize(("mode", "steps"), [("joint", 1), ("waypoint", 1), ("waypoint", 2)])
 @pytest.mark.parametrize("model", LEARNED)
 def test_finite_differences_agree_with_the_gradient(model, mode, steps, cost):
-    env = make(action_mode=mode, world_model=model, cost=cost, goals=1, goal_horizon=8 * steps)
+    env = make(action_mode=mode, world_model=model, cost=cost, goals=1, goal_horizon=8 * steps, homes="training")
     observation = env.reset(options={"task": 1})[0]
     generator = torch.Generator().manual_seed(0)
     if mode == "joint":
