@@ -59,6 +59,7 @@ nav:
       - Reinforcement learning: rl.md
       - The suites: suites.md
       - Evaluating agents: benchmark.md
+      - The suites: suites.md
   - Models and data:
       - Bundled models: models.md
       - Data: data.md
