@@ -21,7 +21,8 @@ def correct(pose: Tensor, plan: Tensor, corrections: Tensor) -> Tensor:
     Zeros leave the plan as it is. Each correction eases in over the whole plan, and only the neck bends for it.
     """
     amounts = corrections * _RANGES
-    (position, rotations), path = unpack(pose), integrate_unpacked(pose, plan)[0]
+    (position, rotations) = unpack(pose)
+    path = integrate_unpacked(pose, plan)[0]
     kept = 1 - amounts[:, 6].clamp_min(0)[:, None, None]
     path = position + kept * (path - position)
     # Calming scales each step's turn, because the way from the first pose to a later one may flip at half a circle.

@@ -55,15 +55,15 @@ class Finder:
         here = self._camera.extrinsics(context.path[0, -1], offsets)[0]
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
         cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
-        legs = outlook.moment.frames_left // self._policy.frames
-        needed = _LEAST_WITH_TIME if legs > 1 else _LEAST_EVIDENCE
+        motions = outlook.moment.frames_left // self._policy.frames
+        needed = _LEAST_WITH_TIME if motions > 1 else _LEAST_EVIDENCE
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
         paths = []
         for origin, camera_axes in zip(cameras.origins[credible], cameras.axes[credible], strict=True):
             axes = camera_axes @ self._camera.mount(origin).T
             place = origin - rotate(axes, origin.new_tensor(self._camera.position))
-            paths.append(self._walk(outlook, place, axes, legs))
+            paths.append(self._walk(outlook, place, axes, motions))
         if paths and len(paths[0]) == self._policy.frames:
             goal = to_float(outlook.moment.goal_image)
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
@@ -91,13 +91,13 @@ class Finder:
         heading = route[-1] - route[max(0, len(route) - 6)]
         height = head_frame(pose, context.offsets[0])[2]
         axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
-        legs = outlook.moment.frames_left // self._policy.frames
-        return walk(self._policy, context, route, pose.new_tensor([*route[-1], height]), axes, legs)
+        motions = outlook.moment.frames_left // self._policy.frames
+        return walk(self._policy, context, route, pose.new_tensor([*route[-1], height]), axes, motions)
 
-    def _walk(self, outlook: Outlook, place: Tensor, axes: Tensor, legs: int) -> Tensor:
-        """With only one leg left, the goal is one motion away, so there is no route to find."""
+    def _walk(self, outlook: Outlook, place: Tensor, axes: Tensor, motions: int) -> Tensor:
+        """With time for only one motion, the goal is near, so there is no route to find."""
         context = outlook.moment.context
-        if legs == 1:
+        if motions == 1:
             return move_head(self._policy, context, place[None], axes[None])[0]
         routes = Routes(outlook.situation.state.latent[0].keyframes, context.odometry[0, :2].cpu().numpy())
-        return walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, legs)
+        return walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, motions)

@@ -23,8 +23,10 @@ class GoalImageAgent(Agent):
         super().__init__(env, seed)
         if self.action_mode != "joint" or not policy:
             raise ValueError("a goal-image agent needs action_mode='joint', and policy= a goal-image checkpoint")
-        self._policy, real = POLICIES.load(policy, unwrap(env).runtime), unwrap(env)
-        config, self.trained_on = self._policy.config, self._policy.trained_on
+        self._policy = POLICIES.load(policy, unwrap(env).runtime)
+        real = unwrap(env)
+        config = self._policy.config
+        self.trained_on = self._policy.trained_on
         if (config.goal, config.output, config.camera) != ("image", "actions", real.task_shape.camera):
             raise ValueError(
                 f"{policy} does not map this camera's goal images to actions; train it with --model.goal image"

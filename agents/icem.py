@@ -8,7 +8,9 @@ from lwm_gym.core.prior import Prior
 
 from .cem import CEMAgent
 
-_COLOUR, _MOMENTUM, _KEPT_ELITES = 2.0, 0.1, 0.3
+_COLOUR = 2.0
+_MOMENTUM = 0.1
+_KEPT_ELITES = 0.3
 
 
 @dataclass(frozen=True)

@@ -34,13 +34,16 @@ class NearestAgent(Agent):
         if self.action_mode != "joint" or not data:
             raise ValueError("a nearest-neighbour agent needs action_mode='joint', and data= a dataset folder")
         check_count("examples", examples, 1, 10**6)
-        shape, keys, motions = unwrap(env).task_shape, [], []
+        shape = unwrap(env).task_shape
+        keys = []
+        motions = []
         windows = Windows([Path(data)], shape.horizon, 0, shape.image_size, shape.camera.crop)
         for chances in np.array_split((np.arange(examples) + 0.5) / examples, 1 + examples // 256):
             context, future, starts = windows.sample(chances, 1)
             keys.append(_thumbnails(context.images[:, 0], windows.images_ahead(starts, [shape.horizon] * len(starts))))
             motions.append(actions_along(torch.cat([context.poses, future], 1)))
-        self._keys, self._motions = torch.cat(keys), torch.cat(motions)
+        self._keys = torch.cat(keys)
+        self._motions = torch.cat(motions)
         self.trained_on = frozenset(recording.source for recording in windows.recordings)
 
     def plan(self, observation: Observation) -> np.ndarray:

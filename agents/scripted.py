@@ -26,7 +26,7 @@ class ScriptedAgent(Agent):
     def plan(self, observation: Observation) -> np.ndarray:
         env = unwrap(self.env)
         task = env.task
-        frame = env.progress.frames_elapsed
+        frame = env.episode_state.frames_elapsed
         if not task.advances_on_arrival:  # where a deadline is later than the horizon, it waits at each goal
             goal, spent = divmod(frame, env.deadline)
             horizon = env.task_shape.horizon
@@ -34,4 +34,4 @@ class ScriptedAgent(Agent):
         if not (len(task.actions) and task.goal_poses.isfinite().all()):
             raise ValueError("this task has no reference motion to follow; use a suite, or a dataset's tasks")
         target = integrate(task.poses[-1], task.actions[: frame + 1])[-1]
-        return joint_action(action_between(env.progress.pose, target))[None]
+        return joint_action(action_between(env.episode_state.pose, target))[None]

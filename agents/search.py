@@ -12,6 +12,8 @@ UpdateRule = Callable[[Prior, np.ndarray, np.ndarray], Prior]
 
 
 class Iteration(NamedTuple):
+    """One round of a search."""
+
     candidates: np.ndarray  # (N, ...) as they were scored
     costs: np.ndarray  # (N,); infinite where the cost was not a finite number
     belief: Prior  # after the update

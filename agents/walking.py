@@ -1,4 +1,4 @@
-"""Follows a route in legs, each of which is one motion of the head policy. Poses are in the episode frame."""
+"""Follows a route in one or more motions of the head policy. Poses are in the episode frame."""
 
 import math
 
@@ -18,20 +18,20 @@ _LOOK_AHEAD = 0.8  # metres along the route, to the place that the head faces on
 _STRAIGHT = 0.7  # metres; a shorter route has nothing to go round
 
 
-def walk(policy: Policy, context: Context, route: np.ndarray, place: Tensor, axes: Tensor, most_legs: int) -> Tensor:
-    """(legs × T, 48): along `route` (L, 2), to end with the head joint at `place` (3,) with `axes` (3, 3)."""
+def walk(policy: Policy, context: Context, route: np.ndarray, place: Tensor, axes: Tensor, most_motions: int) -> Tensor:
+    """(motions × T, 48): along `route` (L, 2), to end with the head joint at `place` (3,) with `axes` (3, 3)."""
     distances = np.append(0, np.linalg.norm(np.diff(route, axis=0), axis=1).cumsum())
     length = distances[-1]
-    legs = min(most_legs, max(1, math.ceil(length / (_PACE * policy.frames / FPS))))
+    motions = min(most_motions, max(1, math.ceil(length / (_PACE * policy.frames / FPS))))
 
     def along(metres: float | np.ndarray) -> Tensor:
         return place.new_tensor(np.stack([np.interp(metres, distances, values) for values in route.T], -1))
 
     height = torch.maximum(place[2], head_frame(context.path[0, -1], context.offsets[0])[2])
     paths = []
-    for leg in range(1, legs + 1):
-        covered = length * leg / legs
-        if leg < legs:
+    for motion in range(1, motions + 1):
+        covered = length * motion / motions
+        if motion < motions:
             forward, left = along(covered + _LOOK_AHEAD) - along(covered - _LOOK_AHEAD / 4)
             target = (torch.cat([along(covered), height[None]]), yaw_matrix(torch.atan2(left, forward)))
         else:
@@ -39,7 +39,7 @@ def walk(policy: Policy, context: Context, route: np.ndarray, place: Tensor, axe
         path = move_head(policy, context, target[0][None], target[1][None])
         if length > _STRAIGHT:
             # The policy walks straight, so the route's bends are added to it, which leaves both ends as they are.
-            metres = np.linspace(covered - length / legs, covered, policy.frames + 1)
+            metres = np.linspace(covered - length / motions, covered, policy.frames + 1)
             points = along(metres)
             shares = torch.linspace(0, 1, len(metres)).to(path)[:, None]
             start = context.odometry[0, :2]

@@ -36,7 +36,7 @@ class LiftedEgoVecEnv(DummyVecEnv):
         rewards, terminated, infos = zip(*step_together(self.envs, actions), strict=True)
         ended = np.array(terminated) | [self._limit.reached(env) for env in self.envs]
         for row, env in enumerate(self.envs):
-            observation = env.progress.observation()
+            observation = env.episode_state.observation()
             infos[row]["TimeLimit.truncated"] = bool(ended[row]) and not terminated[row]
             if ended[row]:
                 infos[row]["terminal_observation"] = observation

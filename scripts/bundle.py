@@ -18,6 +18,7 @@ NAMES: dict[type[Checkpointed], str] = {
 
 
 def main(checkpoints: list[Path], /) -> None:
+    """Each checkpoint replaces the bundled model of its kind."""
     for folder in checkpoints:
         model: Checkpointed = load_checkpoint(folder, *NAMES)
         is_head_policy = isinstance(model, Policy) and model.config.goal == "head"

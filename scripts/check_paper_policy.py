@@ -32,6 +32,7 @@ class OneBatch(PolicyObjective):
 
 
 def main(steps: int = 30, batch_size: int = 2, bfloat16: bool = False, device: str = "auto") -> None:
+    """Train on one batch, and print the loss as it falls."""
     config = replace(PAPER_POLICY, encoder=MODEL)
     schedule = replace(
         PAPER_SCHEDULE, steps=steps, batch_size=batch_size, bfloat16=bfloat16, save_every=max(1, steps // 6)

@@ -40,7 +40,8 @@ def main(steps: int = 2, device: str = "cpu") -> None:
         sizes = [value.numel() for value in model.state_dict().values()]
         print(f"{path.stat().st_size / 1e9:.1f} GB file: {sum(sizes):,} parameters, {len(sizes)} keys")
         env.reset(seed=0)
-        clock, image = time.perf_counter(), env.step(np.zeros(48))[0]["image"]
+        clock = time.perf_counter()
+        image = env.step(np.zeros(48))[0]["image"]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6  # Linux counts kilobytes
         print(f"One step: image {image.shape}, {time.perf_counter() - clock:.0f} s, peak {peak:.1f} GB")
 

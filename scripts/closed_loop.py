@@ -17,12 +17,17 @@ def main(agent: str = "refine@joint,world_model=peva-mini", episodes: int = 32, 
     """`agent` is written as for `lwm eval`. The episodes are tasks `first`, `first` + 1, ..."""
     spec = AgentSpec.parse(agent, "waypoint")
     env = gym.make("LiftedEgo-v0", action_mode=spec.action_mode, world_model="sim", tasks="errands")
-    planner, errors, reaches, collided = spec.build(env), np.zeros((episodes, 3)), [], np.zeros(episodes, bool)
+    planner = spec.build(env)
+    errors = np.zeros((episodes, 3))
+    reaches = []
+    collided = np.zeros(episodes, bool)
     for episode in range(episodes):
         observation, _ = env.reset(seed=first + episode, options={"task": first + episode})
         planner.reset(first + episode)
-        task, done = unwrap(env).task, False
-        ends, pose = task.goal_poses.clone(), task.poses[-1]
+        task = unwrap(env).task
+        done = False
+        ends = task.goal_poses.clone()
+        pose = task.poses[-1]
         while not done:
             observation, _, done, _, info = env.step(planner.act(observation))
             pose = ends[info["goal"]] = integrate(pose, pose.new_tensor(info["joint_actions"]))[-1]

@@ -29,7 +29,7 @@ _dino = cache(DinoCost)
 def predict(env: LiftedEgoEnv, name: str, frames: int) -> Tensor:
     """uint8 (T, 3, H, W): what the model expects of the task's own actions."""
     model = load_world_model(name, env.runtime).at_size(env.task_shape.image_size)
-    state = model.observe(None, env.progress.shown_to(model, env.progress.context))
+    state = model.observe(None, env.episode_state.shown_to(model, env.episode_state.context))
     actions = env.task.actions[None, :frames].to(env.device)
     return to_uint8(model.rollout(state, actions, seeded_noise(0, 1), "standard", frames).frames[0]).cpu()
 
@@ -70,7 +70,7 @@ def measure_memory(env: LiftedEgoEnv, name: str, number: int, figures: Figures) 
         env.reset(seed=0, options={"task": number})
         for action in joint_action(actions):
             env.step(action)
-        view = env.progress.context.images[:, -1].cpu()
+        view = env.episode_state.context.images[:, -1].cpu()
         figures[f"PSNR after {route}", name].append(float(psnr(view, env.task.images[-1:])))
 
 

@@ -20,12 +20,16 @@ from lwm_gym.sim.render import render
 
 def compare_scenes(policy: str, count: int = 24) -> None:
     """Gives the waypoint of a hand that is about to reach a thing, with the real view and with one of open floor."""
-    env, reaches, open_views = LiftedEgoEnv(policy=policy, tasks="errands", goals=1, device="cpu"), [], []
+    env = LiftedEgoEnv(policy=policy, tasks="errands", goals=1, device="cpu")
+    reaches = []
+    open_views = []
     lookahead = Lookahead(env)
     camera = env.task_shape.camera
     for number in itertools.count():
         observation, _ = env.reset(options={"task": number})
-        start, goal, home = env.task.poses[-1], env.task.goal_poses[0], make_home(env.task.home)
+        start = env.task.poses[-1]
+        goal = env.task.goal_poses[0]
+        home = make_home(env.task.home)
         shown = torch.tensor([False, False, *reaching_hands(home, goal[None])[0]])
         waypoints = project_waypoints(camera, start, goal).where(shown[:, None], MASKED)
         if visible(waypoints).any() and (goal - start)[:2].norm() < 0.3:
@@ -51,13 +55,15 @@ def main(tasks: Path, /, policy: str = "policy-mini") -> None:
     seen = []
     for number in range(len(env.tasks)):  # type: ignore[arg-type]
         outlook = lookahead.observe(env.reset(options={"task": number})[0])
-        start, goal = env.task.poses[-1], env.task.goal_poses[0]
+        start = env.task.poses[-1]
+        goal = env.task.goal_poses[0]
         truth = project_waypoints(env.task_shape.camera, start, goal)
         actions = lookahead.lift(outlook, truth.where(shown[..., None], MASKED).flatten(1), number)
         ends = torch.cat([integrate(start.expand(len(shown), -1), actions)[:, -1], start[None]])
         errors.append((joint_positions(ends) - joint_positions(goal)).norm(dim=-1).numpy())
         seen.append(visible(truth).numpy())
-    error, in_view = np.array(errors), np.array(seen)
+    error = np.array(errors)
+    in_view = np.array(seen)
     everything, nothing, still = error[:, 4:].mean((0, 2))
     print(f"MJE: {everything:.3f} m with all waypoints, {nothing:.3f} m with none, {still:.3f} m standing still")
     for leaf, name in enumerate(NAMES):

@@ -11,6 +11,7 @@ WINDOW = 1024  # episodes of 8 frames
 
 
 def main(runs: list[Path], /, evaluation: Path, out: Path) -> None:
+    """Draw the curves of the folders `runs` into the picture `out`."""
     figure, axes = plt.subplots(figsize=(6, 3.2), layout="constrained")
     for run in runs:
         returns = load_results(str(run))["r"]

@@ -34,12 +34,17 @@ def main(
     num_tasks: int | None = None,
 ) -> None:
     """`tasks` is a benchmark folder. Each task's `plans` lie between its true waypoints and draws from the prior."""
-    env, rng = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu"), np.random.default_rng(0)
-    camera, rows, clips = env.task_shape.camera, [], []
+    env = LiftedEgoEnv(tasks=tasks, goals=1, device="cpu")
+    rng = np.random.default_rng(0)
+    camera = env.task_shape.camera
+    rows = []
+    clips = []
     lookaheads = [Lookahead(env, cost=name, fidelity=fidelity) for fidelity, name in product(fidelities, costs)]
     for number in choose_tasks(env, num_tasks):
         observation, _ = env.reset(options={"task": number})
-        start, goal, values = env.task.poses[-1], env.task.goal_poses[0], []
+        start = env.task.poses[-1]
+        goal = env.task.goal_poses[0]
+        values = []
         truth = project_waypoints(camera, start, goal).flatten().numpy()
         candidates = truth + rng.random((plans, 1)) * (env.dynamics.lifting.prior.sample(rng, plans) - truth)
         for lookahead in lookaheads:

@@ -17,7 +17,8 @@ from lwm_agents import Agent
 from lwm_gym import Scorer
 from lwm_gym.envs.observations import Observation
 
-SAMPLES, ITERATIONS = 64, 6
+SAMPLES = 64
+ITERATIONS = 6
 
 
 class _Rival(Agent):
@@ -27,11 +28,13 @@ class _Rival(Agent):
         self, env: gym.Env[Any, Any], seed: int | None = None, *, spread: float = 1.0, **settings: Any
     ) -> None:
         super().__init__(env, seed)
-        self.spread, self.settings = spread, settings
+        self.spread = spread
+        self.settings = settings
 
     def plan(self, observation: Observation) -> np.ndarray:
         score = Scorer(self.env, observation, int(self.rng.integers(2**31)))
-        mean, std = score.prior.mean.ravel(), self.spread * score.prior.std.ravel()
+        mean = score.prior.mean.ravel()
+        std = self.spread * score.prior.std.ravel()
         found = self.minimise(lambda points: score(mean + std * np.asarray(points)), score.size)
         self.model_calls += score.model_calls
         return (mean + std * found).reshape(score.shape)
@@ -42,6 +45,8 @@ class _Rival(Agent):
 
 
 class SwmCEM(_Rival):
+    """stable-worldmodel's CEM."""
+
     solver: ClassVar[str] = "CEMSolver"
 
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, *, topk: int = 8, **settings: Any) -> None:
@@ -63,6 +68,8 @@ class SwmCEM(_Rival):
 
 
 class SwmMPPI(SwmCEM):
+    """stable-worldmodel's MPPI."""
+
     solver = "MPPISolver"
 
     def __init__(
@@ -72,6 +79,8 @@ class SwmMPPI(SwmCEM):
 
 
 class PyCMA(_Rival):
+    """pycma's CMA-ES."""
+
     def minimise(self, function: Any, size: int) -> np.ndarray:
         options = {"popsize": SAMPLES, "seed": 1 + int(self.rng.integers(2**31)), "verbose": -9}
         strategy = cma.CMAEvolutionStrategy(np.zeros(size), 1.0, options)

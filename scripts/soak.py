@@ -27,12 +27,16 @@ from lwm_gym.training.windows import Windows
 
 
 def say(text: str) -> None:
-    now, peak = psutil.Process().memory_info().rss, 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux
+    """Print `text` with the process's memory."""
+    now = psutil.Process().memory_info().rss  # Linux
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux
     print(f"{text}: {now / 1e9:.3f} GB now, {peak / 1e9:.3f} GB at the peak", flush=True)
 
 
 def steps(folder: Path) -> None:
-    env, rng = LiftedEgoEnv("joint", goals=4, goal_deadline=500), np.random.default_rng(0)
+    """Extreme joint actions, in long episodes."""
+    env = LiftedEgoEnv("joint", goals=4, goal_deadline=500)
+    rng = np.random.default_rng(0)
     for step in range(10_000):
         if step % 2000 == 0:
             env.reset(seed=step)
@@ -43,6 +47,7 @@ def steps(folder: Path) -> None:
 
 
 def search(folder: Path) -> None:
+    """A usual search, and one of 64 times the samples."""
     env = LiftedEgoEnv()
     for samples in (64, 4096):
         CEMAgent(env, 0, samples=samples, iterations=2).act(env.reset(seed=0)[0])
@@ -60,14 +65,17 @@ def loader(folder: Path) -> None:
     for hours in (1, 10):
         for number in range(len(Dataset(folder).recordings), hours * 3600 * FPS // len(poses)):
             dataset.path_of(str(number)).hardlink_to(dataset.path_of("0"))
-        clock, rng = time.perf_counter(), np.random.default_rng(0)
-        windows, opened = Windows([folder], 8, 1, crop=0.75), time.perf_counter()
+        clock = time.perf_counter()
+        rng = np.random.default_rng(0)
+        windows = Windows([folder], 8, 1, crop=0.75)
+        opened = time.perf_counter()
         for _ in range(20):
             windows.sample(rng.random(32), 4)
         say(f"{hours} h: opened in {opened - clock:.1f} s, {20 * 32 / (time.perf_counter() - opened):.0f} windows/s")
 
 
 def evaluation(folder: Path) -> None:
+    """Evaluations of more and more tasks."""
     dataset = Dataset.create(folder / "tasks", Header())
     for number in range(16):
         record_actor(dataset, 5, number, 240, range(200))
@@ -78,7 +86,8 @@ def evaluation(folder: Path) -> None:
             seconds = timed(partial(run.run, lambda _: None))[1]
         runs = run.collect()
         write_report(run.results, runs, lambda _: folder / "no video")
-        acting, stepping = sum(episode.seconds for episode in runs[0]), sum(steps)
+        acting = sum(episode.seconds for episode in runs[0])
+        stepping = sum(steps)
         rest = seconds - acting - stepping
         say(f"{count} tasks of {agent}: {acting:.1f} s in the agent, {stepping:.1f} s in env.step, {rest:.2f} s else")
 

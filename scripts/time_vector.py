@@ -8,6 +8,7 @@ import tyro
 
 
 def main(num_envs: int = 64, world_model: str = "peva-mini") -> None:
+    """Print the speed-up in each mode."""
     for mode, steps in (("waypoint", 2), ("joint", 8)):
         seconds = []
         for kind in ("sync", "vector_entry_point"):

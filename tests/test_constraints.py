@@ -38,7 +38,7 @@ def begin(model, number=0, **settings):
     """A model, its state and the task, facing a piece of furniture."""
     env = make(action_mode="joint", world_model=model, tasks="reach", split="val", cost="pixel", **settings).unwrapped
     env.reset(options={"task": number})
-    return env.dynamics.world_model, env.progress.situation.state, env.task
+    return env.dynamics.world_model, env.episode_state.situation.state, env.task
 
 
 def assert_same_poses(first, second):

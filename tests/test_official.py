@@ -91,7 +91,7 @@ def test_a_rollout_is_the_reference_recipes(peva):
     """Which encodes the whole window again for each frame, and pushes every token through every step."""
     env = make(world_model=peva, goals=1).unwrapped
     env.reset(seed=0)
-    model, context = env.dynamics.world_model.weights, env.progress.context
+    model, context = env.dynamics.world_model.weights, env.episode_state.context
     actions = env.task.actions[:3].repeat(2, 1, 1)
     window, noise = context.images.expand(2, -1, -1, -1, -1), seeded_noise(0, 2)
     for action in actions.unbind(1):
@@ -135,7 +135,7 @@ def test_a_rollout_never_reads_back_from_its_device(peva):
     (model := load_official_peva(peva)).deploy(Runtime(torch.device("meta")))
     actions = env.task.actions[:2].repeat(3, 1, 1).to("meta")
     for fidelity in ("reference", "fast"):
-        assert model.predict(env.progress.context.to("meta"), actions, seeded_noise(0, 3), fidelity).is_meta
+        assert model.predict(env.episode_state.context.to("meta"), actions, seeded_noise(0, 3), fidelity).is_meta
 
 
 def test_the_gpu_benchmark_and_the_policys_run_at_a_tiny_size(vae):

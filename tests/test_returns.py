@@ -16,14 +16,14 @@ HORIZON = 2
 
 def return_of(env, start, ends):
     """Of the episode in which the body heads straight for each of the poses `ends` (G, 48), a goal at a time."""
-    progress = copy.copy(start)
+    episode_state = copy.copy(start)
     total = 0.0
     for end in ends:
-        action = actions_along(torch.stack([progress.pose, end]))
+        action = actions_along(torch.stack([episode_state.pose, end]))
         action[:, 3:] /= np.pi
-        transition = env.dynamics.step(progress.situation, action, fork_noise(np.random.default_rng(0), 0, 1), 1)
-        total += progress.advance(transition, None)[0][env.reward]
-    assert progress.frames_left == 0
+        transition = env.dynamics.step(episode_state.situation, action, fork_noise(np.random.default_rng(0), 0, 1), 1)
+        total += episode_state.advance(transition, None)[0][env.reward]
+    assert episode_state.frames_left == 0
     return total
 
 
@@ -32,7 +32,7 @@ def test_a_search_finds_no_better_return_than_the_reference_motions(reward):
     settings = {"goal_horizon": HORIZON, "goal_deadline": 1, "image_size": 32, "constrained": False}
     env = make(action_mode="joint", world_model="sim", reward=reward, **settings).unwrapped
     env.reset(options={"task": 0})
-    start = env.progress
+    start = env.episode_state
     goals = integrate(env.task.poses[-1], env.task.actions)[HORIZON - 1 :: HORIZON]
     reference = return_of(env, start, goals)
     rng = np.random.default_rng(0)

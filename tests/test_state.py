@@ -78,7 +78,7 @@ def test_what_peva_mini_made_up_stays_where_it_was_put(unseen):
     yaws = np.r_[np.linspace(0, 3, 11), np.linspace(2.7, 0, 10), np.linspace(0.3, 3, 10)]
     views = [env.step(action)[0]["image"] for action in turning(env.unwrapped.task.poses[-1], yaws)]
     assert psnr(views[9], views[-1]) > 30
-    assert keyframes(env.unwrapped.progress.situation.state).imagined.any()
+    assert keyframes(env.unwrapped.episode_state.situation.state).imagined.any()
 
 
 def test_a_full_memory_drops_repeats_and_keeps_the_only_view_of_a_place(unseen, monkeypatch):
@@ -101,7 +101,7 @@ def test_history_reaches_the_model_and_the_agent_and_leaves_the_task_the_same():
     few, many = (env.reset(options={"task": 3})[0] for env in (short, long))
     assert same(few["goal_image"], many["goal_image"]) and same(few["past_images"], many["past_images"][..., -9:])
     assert many["past_images"].shape == (64, 64, 3 * 15)
-    assert len(keyframes(long.unwrapped.progress.situation.state)) > 8
+    assert len(keyframes(long.unwrapped.episode_state.situation.state)) > 8
     assert len(keyframes(Lookahead(long).observe(many).situation.state)) > 8
 
 
@@ -109,10 +109,10 @@ def test_an_agent_remembers_an_episode_and_forgets_it_with_the_next(mode):
     env = make(action_mode=mode, world_model="sim")
     agent = CEMAgent(env, 0, world_model="reproject", samples=2, iterations=1)
     play(env, agent)
-    assert len(keyframes(agent._outlooks[0].situation.state)) > 8
+    assert len(keyframes(agent._outlooks[0][agent.lookahead].situation.state)) > 8
     observation = env.reset(seed=1)[0]
     agent.act(observation)
-    remembered = keyframes(agent._outlooks[0].situation.state)
+    remembered = keyframes(agent._outlooks[0][agent.lookahead].situation.state)
     assert remembered.images.equal(keyframes(agent.lookahead.observe(observation).situation.state).images)
 
 

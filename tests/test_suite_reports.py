@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from lwm_gym.evaluation.baselines import load_baselines, save_baselines
 from lwm_gym.evaluation.breakdown import break_down
 from lwm_gym.evaluation.episodes import Episode
-from lwm_gym.evaluation.outcomes import Leg, Outcome
+from lwm_gym.evaluation.outcomes import Outcome, Stage
 
 
 def episode(number, distance, in_sight, final, walked=0.0):
-    outcome = Outcome(Leg(distance, distance, in_sight, distance, False), distance, final, final < 0.15, walked)
+    outcome = Outcome(Stage(distance, distance, in_sight, distance, False), distance, final, final < 0.15, walked)
     return Episode("a", "joint", False, f"t{number}", f"c{number}", (1, 1, 1), (1, 1, 1), 0, 0, outcomes=(outcome,))
 
 

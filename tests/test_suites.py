@@ -12,7 +12,7 @@ from lwm_agents import RandomAgent, ScriptedAgent
 from lwm_gym.body.camera import Camera
 from lwm_gym.body.success import is_success
 from lwm_gym.evaluation.episodes import run_episode
-from lwm_gym.evaluation.outcomes import legs_of
+from lwm_gym.evaluation.outcomes import stages_of
 from lwm_gym.evaluation.statistics import summarise
 from lwm_gym.sim.events import in_bedroom
 from lwm_gym.sim.homes import TRAINING_HOMES, UNSEEN_HOMES
@@ -57,12 +57,12 @@ def test_tasks_start_unsolved_each_in_a_home_of_its_own(name):
 def test_walks_take_the_bands_in_turn_and_searches_are_out_of_sight():
     walks = suite("walk")
     for number, (nearest, farthest) in enumerate(WALK_BANDS):
-        (leg,) = legs_of(task_of(walks, number))
-        assert nearest <= leg.distance < farthest
-        assert leg.in_sight
-    (leg,) = legs_of(task_of(suite("search"), 0))
-    assert leg.in_sight is False
-    assert leg.route > leg.distance
+        (stage,) = stages_of(task_of(walks, number))
+        assert nearest <= stage.distance < farthest
+        assert stage.in_sight
+    (stage,) = stages_of(task_of(suite("search"), 0))
+    assert stage.in_sight is False
+    assert stage.route > stage.distance
 
 
 def test_a_task_is_fixed_by_its_number_whatever_the_seed_and_the_model():

@@ -70,7 +70,9 @@ class Lens:
             theta2 = w.square().sum(-1, keepdim=True)
             w = w * (1 + sum(k * theta2 ** (i + 1) for i, k in enumerate(self.radial)))
         if any((*self.tangential, *self.prism)):
-            p, s, q = w.new_tensor(self.tangential), w.new_tensor(self.prism), w.square().sum(-1, keepdim=True)
+            p = w.new_tensor(self.tangential)
+            s = w.new_tensor(self.prism)
+            q = w.square().sum(-1, keepdim=True)
             w = w + 2 * (w * p).sum(-1, keepdim=True) * w + q * p + q * s[0::2] + q * q * s[1::2]
         return w
 

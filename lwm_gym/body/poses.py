@@ -19,7 +19,8 @@ STANDING[3:].view(JOINTS, 3)[LEFT_HAND - 2 : LEFT_HAND + 1, 0] = -1.4
 
 def euler_to_matrix(angles: Tensor) -> Tensor:
     """(..., 3) -> (..., 3, 3)."""
-    (ca, cb, cc), (sa, sb, sc) = angles.cos().unbind(-1), angles.sin().unbind(-1)
+    (ca, cb, cc) = angles.cos().unbind(-1)
+    (sa, sb, sc) = angles.sin().unbind(-1)
     entries = (
         cc * cb, cc * sb * sa - sc * ca, cc * sb * ca + sc * sa,
         sc * cb, sc * sb * sa + cc * ca, sc * sb * ca - cc * sa,
@@ -33,7 +34,8 @@ def matrix_to_euler(matrix: Tensor) -> Tensor:
     xx, xy, xz, yx, yy, yz, zx, _, _ = matrix.flatten(-2).unbind(-1)
     yaw = torch.atan2(yx, xx)
     # A forearm held forward is in gimbal lock. Taking roll from what the yaw leaves over stays exact there.
-    cos, sin = yaw.cos(), yaw.sin()
+    cos = yaw.cos()
+    sin = yaw.sin()
     roll = torch.atan2(sin * xz - cos * yz, cos * yy - sin * xy)
     return torch.stack([roll, torch.atan2(-zx, torch.hypot(xx, yx)), yaw], -1)
 
@@ -69,7 +71,8 @@ def transform(pose: Tensor, frame: Tensor) -> Tensor:
 
 def action_between(start: Tensor, end: Tensor) -> Tensor:
     """The action (..., 48) that takes pose `start` to pose `end`."""
-    (x0, r0), (x1, r1) = unpack(start), unpack(end)
+    (x0, r0) = unpack(start)
+    (x1, r1) = unpack(end)
     return pack(rotate(r0[..., 0, :, :].mT, x1 - x0), r0.mT @ r1)
 
 

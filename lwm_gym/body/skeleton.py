@@ -9,7 +9,11 @@ SEGMENTS = (
 )  # fmt: skip
 PARENTS = (-1, 0, 1, 2, 3, 4, 5, 4, 7, 8, 9, 4, 11, 12, 13)
 JOINTS = len(SEGMENTS)
-PELVIS, CHEST, HEAD, RIGHT_HAND, LEFT_HAND = 0, 4, 6, 10, 14
+PELVIS = 0
+CHEST = 4
+HEAD = 6
+RIGHT_HAND = 10
+LEFT_HAND = 14
 LEAVES = [PELVIS, HEAD, RIGHT_HAND, LEFT_HAND]
 INTERMEDIATE = [joint for joint in range(JOINTS) if joint not in LEAVES]
 MIRRORED = [*range(7), *range(11, 15), *range(7, 11)]

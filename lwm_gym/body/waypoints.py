@@ -50,7 +50,8 @@ def draw_dots(images: Tensor, pixels: Tensor, shown: Tensor, radius: int = 4) ->
     """
     height, width = images.shape[-2:]
     x, y = pixels.trunc()[..., None, None].unbind(2)
-    rows, columns = torch.arange(height, device=images.device), torch.arange(width, device=images.device)
+    rows = torch.arange(height, device=images.device)
+    columns = torch.arange(width, device=images.device)
     dots = ((columns - x) ** 2 < radius * (radius + 1) - (rows[:, None] - y) ** 2) & shown[..., None, None]
     for dot, colour in zip(dots.unbind(1), COLOURS, strict=True):
         images = torch.where(dot[:, None], images.new_tensor(colour)[:, None, None], images)

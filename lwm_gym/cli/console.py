@@ -9,5 +9,6 @@ messages = Console(stderr=True, markup=False, highlight=False, emoji=False, soft
 
 
 def progress_bar(shown: bool = True) -> Progress:
+    """A bar on stderr, to use in a `with` block."""
     label = TextColumn("{task.description}", markup=False)
     return Progress(label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), console=messages, disable=not shown)

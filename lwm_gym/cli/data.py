@@ -87,7 +87,8 @@ def import_sources(
         seed: Chooses the homes and placements.
     """
     check_count("replays", replays, 1, 1000)
-    paths, sources = [], [source.expanduser() for source in sources]
+    paths = []
+    sources = [source.expanduser() for source in sources]
     for source in sources:
         if not (found := _find(source)):
             raise FileNotFoundError(
@@ -106,11 +107,13 @@ def import_sources(
         )
         table = metadata or next(beside, None)
         attributes = read_attributes(table.expanduser()) if table else {}
-        dataset, useful = Dataset.create(out, Header(image_size or 224, ARIA)), len(paths)
+        dataset = Dataset.create(out, Header(image_size or 224, ARIA))
+        useful = len(paths)
         for path in {path.resolve().name: path for path in paths}.values():  # one sequence may be there in both layouts
             jobs[str(path)] = partial(import_sequence, dataset, path, attributes.get(path.resolve().name))
     else:
-        dataset, useful = Dataset.create(out, Header(image_size or 64)), len(paths) * replays // _FILES_PER_WORKER
+        dataset = Dataset.create(out, Header(image_size or 64))
+        useful = len(paths) * replays // _FILES_PER_WORKER
         takes, remarks = identify_takes(dataset, paths, subject)
         for remark in remarks:
             messages.print(remark)

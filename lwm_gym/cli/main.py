@@ -23,6 +23,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
 
 
 def main(args: list[str] | None = None) -> None:
+    """Run the command in `args`, by default the process's own."""
     args = sys.argv[1:] if args is None else args
     parser = argparse.ArgumentParser("lwm", description="Plan inside a frozen first-person world model.")
     parser.add_argument("--version", action="version", version=version("lwm-gym"))

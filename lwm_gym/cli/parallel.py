@@ -41,7 +41,9 @@ def run_jobs(
     if workers == 0:
         yield from map(_attempt, jobs.values())
         return
-    names, done, alone = list(jobs), 0, False
+    names = list(jobs)
+    done = 0
+    alone = False
     while done < len(names):
         # After a crash, the first unfinished job runs alone, to see whether it was the cause.
         some = names[done : done + 1] if alone else names[done:]

@@ -15,7 +15,7 @@ from ..networks.diffusion import Prediction
 from ..policy.config import PAPER_POLICY, PolicyConfig
 from ..training.depth import DepthObjective
 from ..training.loop import fit
-from ..training.objective import Objective
+from ..training.objective import TrainingObjective
 from ..training.policy import PAPER_SCHEDULE, PolicyObjective
 from ..training.schedule import Preset, Schedule
 from ..training.windows import Windows
@@ -29,6 +29,8 @@ from .console import progress_bar, results
 
 @dataclass(frozen=True)
 class Job:
+    """The settings that all training commands share."""
+
     data: list[Path]
     """Dataset folders."""
     out: Path
@@ -68,7 +70,7 @@ class Job:
             raise ValueError(f"{self.init} is a {model.kind}, and this command trains a {wanted.kind}")  # type: ignore[attr-defined]
         return model
 
-    def objective(self) -> Objective[Any]:
+    def objective(self) -> TrainingObjective[Any]:
         """What the job's model learns from."""
         raise NotImplementedError
 

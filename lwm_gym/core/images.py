@@ -23,7 +23,8 @@ def resize(images: Tensor, size: int, mode: str = "bilinear") -> Tensor:
     """(..., C, H, W) -> (..., C, size, size), antialiased, in the same dtype."""
     if images.shape[-2:] == (size, size):
         return images
-    flat, native = images.reshape(-1, *images.shape[-3:]), images.is_cpu and images.dtype == torch.uint8
+    flat = images.reshape(-1, *images.shape[-3:])
+    native = images.is_cpu and images.dtype == torch.uint8
     flat = interpolate(flat if native else flat.float(), size, mode=mode, antialias=True)  # bytes are far quicker
     flat = flat if native or images.is_floating_point() else flat.round().clamp(0, 255)
     return flat.to(images.dtype).reshape(*images.shape[:-2], size, size)

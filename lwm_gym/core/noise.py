@@ -8,6 +8,7 @@ Noise = list[Generator]
 
 
 def seeded_noise(seed: int | list[int], rows: int) -> Noise:
+    """A CPU generator for each of so many `rows`, all independent."""
     return [Generator().manual_seed(word) for word in np.random.SeedSequence(seed).generate_state(rows).tolist()]
 
 

@@ -10,6 +10,8 @@ from .devices import choose_device
 
 
 class Place(NamedTuple):
+    """A process's number, how many there are, and its device."""
+
     rank: int
     processes: int
     device: torch.device

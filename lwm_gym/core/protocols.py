@@ -50,13 +50,16 @@ class Predictor(Protocol):
     """A world model that maps recent frames and actions to frames."""
 
     @property
-    def image_size(self) -> int: ...
+    def image_size(self) -> int:
+        """Pixels across a frame."""
 
     @property
-    def context_frames(self) -> int: ...
+    def context_frames(self) -> int:
+        """The recent frames that it reads."""
 
     @property
-    def camera(self) -> Camera: ...
+    def camera(self) -> Camera:
+        """What its frames are seen through."""
 
     def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         """Joint actions (N, T, 48), metres and radians -> uint8 frames (N, T, 3, H, W).
@@ -76,7 +79,8 @@ class Lifter(Protocol):
         ...
 
     @property
-    def context_frames(self) -> int: ...
+    def context_frames(self) -> int:
+        """The recent frames that it reads."""
 
     @property
     def prior(self) -> Prior:

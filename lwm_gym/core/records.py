@@ -59,7 +59,8 @@ class Context(Batched):
 
         `frames` (N, ., 3, H, W) are what those poses saw: all of them, or at least the last K.
         """
-        count, length = len(path), self.images.shape[1]
+        count = len(path)
+        length = self.images.shape[1]
         earlier = to_float(self.images) if frames.is_floating_point() else self.images
         images = torch.cat([earlier.expand(count, -1, -1, -1, -1), frames], 1)[:, -length:]
         path = torch.cat([self.path.expand(count, -1, -1), path], 1)[:, -length:]

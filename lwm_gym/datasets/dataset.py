@@ -25,6 +25,8 @@ MAX_FRAMES = 57_600  # a recording of four hours
 
 @dataclass(frozen=True)
 class Header:
+    """What `dataset.json` holds: all that the recordings share."""
+
     image_size: int = 64
     camera: Camera = Camera()  # noqa: RUF009 (frozen); a typical one, if recordings have their own
     tasks: tuple[tuple[str, int], ...] | None = None  # a fixed list of (recording, start frame), as in a benchmark
@@ -35,6 +37,8 @@ class Header:
 
 @dataclass(frozen=True)
 class Labels:
+    """Where a recording comes from, by which datasets are split."""
+
     clip: str  # the source motion
     subject: str
     location: str
@@ -118,6 +122,8 @@ def file_name(text: str, length: int = 60) -> str:
 
 
 class Dataset:
+    """A dataset folder, opened for reading and for adding to."""
+
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser()
         if not (self.folder / "dataset.json").is_file():

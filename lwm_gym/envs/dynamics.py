@@ -112,7 +112,7 @@ class Dynamics:
         )
 
     def _step(self, situation: Situation, actions: Tensor, noise: Noise, last: int) -> Transition:
-        rollout = self._roll_out(situation.state, self.lifting.encode(situation.context), actions, noise, last)
+        rollout = self._rollout(situation.state, self.lifting.encode(situation.context), actions, noise, last)
         frames = to_uint8(rollout.frames)
         rollout = rollout.showing(to_float(frames))
         score = situation.score
@@ -124,15 +124,15 @@ class Dynamics:
         context = situation.context
         rollouts = []
         for actions, noise in zip(plans.unbind(1)[:-1], noises[:-1], strict=True):
-            rollouts.append(self._roll_out(state, encoded, actions, noise, self.lifting.context_frames))
+            rollouts.append(self._rollout(state, encoded, actions, noise, self.lifting.context_frames))
             state = rollouts[-1].states[-1]
             context = self._context_after(context, rollouts[-1])
             encoded = self.lifting.encode(context)
-        rollouts.append(self._roll_out(state, encoded, plans[:, -1], noises[-1], 1))
+        rollouts.append(self._rollout(state, encoded, plans[:, -1], noises[-1], 1))
         costs = situation.score(rollouts[-1]) + sum(map(situation.score.running, rollouts[:-1]))
         return ScoredPlans(costs, _trajectory(rollouts))
 
-    def _roll_out(self, state: State, encoded: Context, actions: Tensor, noise: Noise, last: int) -> Rollout:
+    def _rollout(self, state: State, encoded: Context, actions: Tensor, noise: Noise, last: int) -> Rollout:
         joint_actions = self.lifting.lift(encoded, actions, noise)
         last = joint_actions.shape[1] if self.objective.needs_every_state else last
         return self.world_model.rollout(state, joint_actions, noise, self.fidelity, last)

@@ -28,8 +28,8 @@ from ..world_models.base import WorldModel
 from ..world_models.simulator import Simulator
 from .actions import ACTION_MODES, check_actions
 from .dynamics import Dynamics, Situation, choose_fidelity, fork_noise
+from .episode_state import EpisodeState
 from .observations import MAX_DEADLINE, Observation, observation_space
-from .progress import Progress
 
 if TYPE_CHECKING:
     from .window import Window
@@ -123,9 +123,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self.tasks = load_tasks(tasks, self.task_shape, split, homes)
         self.observation_space = observation_space(model.image_size, self.task_shape.frames_shown)
         self.action_space = self.dynamics.action_space()
-        self._progress: Progress | None = None
+        self._episode_state: EpisodeState | None = None
         self._unrendered: list[Shot] = []
-        self._watchers: tuple[list[Progress], ...] = ()
+        self._watchers: tuple[list[EpisodeState], ...] = ()
         self.window = _make_window() if render_mode == "human" else None
         # Recorders take one "rgb_array" a step, however many frames the step lasts.
         self.metadata = self.metadata | {"render_fps": FPS / lifting.frames if render_mode == "rgb_array" else FPS}
@@ -154,20 +154,21 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         return self.policy
 
     @property
-    def progress(self) -> Progress:
+    def episode_state(self) -> EpisodeState:
         """The episode's state. To go back, assign a `copy.copy` of it that was taken earlier."""
-        if self._progress is None:
+        if self._episode_state is None:
             raise gym.error.ResetNeeded("no episode has begun; call reset() first")
-        return self._progress
+        return self._episode_state
 
-    @progress.setter
-    def progress(self, progress: Progress) -> None:
-        self._progress = progress
+    @episode_state.setter
+    def episode_state(self, episode_state: EpisodeState) -> None:
+        """The episode under way. It holds the goal poses, so it is not for agents."""
+        self._episode_state = episode_state
 
     @property
     def task(self) -> Task:
         """The episode's reference motion. It holds the goal poses, so it is for evaluation, not for agents."""
-        return self.progress.task
+        return self.episode_state.task
 
     @torch_defaults()
     def reset(
@@ -176,15 +177,15 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         """`options` may hold "task", a number in the task source or a `Task`; or else "image" and "goal_image"."""
         super().reset(seed=seed)
         task = self._choose_task(options or {})
-        self._progress = Progress(task, self.dynamics, self.deadline, self.task_shape.frames_shown)
+        self._episode_state = EpisodeState(task, self.dynamics, self.deadline, self.task_shape.frames_shown)
         self._unrendered = []
         self._publish()
-        return self.progress.observation(), self.progress.reset_info()
+        return self.episode_state.observation(), self.episode_state.reset_info()
 
     @contextmanager
-    def watch(self) -> Iterator[list[Progress]]:
-        """Yields a list that gains the `progress` after each reset and step, however many a wrapper makes."""
-        seen: list[Progress] = []
+    def watch(self) -> Iterator[list[EpisodeState]]:
+        """Yields a list that gains the `episode_state` after each reset and step, however many a wrapper makes."""
+        seen: list[EpisodeState] = []
         others = self._watchers
         self._watchers = (*others, seen)
         try:
@@ -195,11 +196,11 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     def _publish(self) -> None:
         """Hand the newest frames to whatever shows them."""
         for seen in self._watchers:
-            seen.append(copy.copy(self.progress))
+            seen.append(copy.copy(self.episode_state))
         if self.render_mode == "rgb_array_list":
-            self._unrendered.append(self.progress.shot)
+            self._unrendered.append(self.episode_state.shot)
         if self.window is not None:
-            self.window.show(draw_panels(self.progress.shot))
+            self.window.show(draw_panels(self.episode_state.shot))
 
     def _choose_task(self, options: dict[str, Any]) -> Task:
         for key in options.keys() - {"task", "image", "goal_image"}:
@@ -222,7 +223,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         """Take one action: 8 frames in waypoint mode, and one in joint mode."""
         checked = check_actions(action, self.action_space.shape, self.action_mode)
         ((reward, terminated, info),) = step_together([self], checked[None])
-        return self.progress.observation(), reward, terminated, False, info
+        return self.episode_state.observation(), reward, terminated, False, info
 
     @torch_defaults()
     def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
@@ -231,7 +232,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             shots = self._unrendered
             self._unrendered = []
             return [panel for shot in shots for panel in draw_panels(shot)]
-        return draw_panels(self.progress.shot, first=-1)[0] if self.render_mode == "rgb_array" else None
+        return draw_panels(self.episode_state.shot, first=-1)[0] if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
         """Close the window, if there is one."""
@@ -256,18 +257,18 @@ def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> list[StepRes
     """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
     if not envs:
         return []
-    if any(env.progress.frames_left == 0 for env in envs):
+    if any(env.episode_state.frames_left == 0 for env in envs):
         raise gym.error.ResetNeeded("the episode has ended; call reset() first")
     dynamics = envs[0].dynamics
     noise = [generator for env in envs for generator in fork_noise(env.np_random, stream=0, rows=1)]
-    start = Situation.join([env.progress.situation for env in envs])
+    start = Situation.join([env.episode_state.situation for env in envs])
     transitions = dynamics.step(start, actions.to(envs[0].device), noise, dynamics.lifting.frames)
     results = []
     for row, env in enumerate(envs):
         waypoints = actions[row].view(4, -1) if dynamics.lifting.waypoint_size else None
-        rewards, info = env.progress.advance(transitions.rows(slice(row, row + 1)), waypoints)
+        rewards, info = env.episode_state.advance(transitions.rows(slice(row, row + 1)), waypoints)
         env._publish()
-        results.append(StepResult(rewards[env.reward], env.progress.frames_left == 0, info))
+        results.append(StepResult(rewards[env.reward], env.episode_state.frames_left == 0, info))
     return results
 
 

@@ -155,10 +155,12 @@ class Lookahead:
         self._env.model_calls += calls
 
     def _with_scene(self, context: Context) -> Context:
-        progress = self._env.progress
-        if not (progress.context.images.equal(context.images) and progress.context.poses.equal(context.poses)):
+        episode_state = self._env.episode_state
+        if not (
+            episode_state.context.images.equal(context.images) and episode_state.context.poses.equal(context.poses)
+        ):
             raise ValueError("'sim' knows where the body is only now; pass the env's latest observation")
-        return progress.shown_to(self.dynamics.world_model, context)
+        return episode_state.shown_to(self.dynamics.world_model, context)
 
 
 def _require_gradients(dynamics: Dynamics) -> None:

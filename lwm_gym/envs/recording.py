@@ -19,8 +19,8 @@ from ..loading.parts import WorldModelLike
 from ..viz.panel import draw_panels
 from ..viz.video import FORMATS, Write, writing_video
 from ..world_models.base import State
+from .episode_state import EpisodeState
 from .lifted_ego import FPS
-from .progress import Progress
 from .unwrapping import unwrap
 
 
@@ -62,7 +62,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self.paths: list[Path] = []
         self._open = ExitStack()
         self._numbers = count()
-        self._last: Progress | None = None
+        self._last: EpisodeState | None = None
         self._write: Write | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -76,7 +76,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Records every step and reset that the wrappers inside make of it."""
         if self._last is None:  # the env was reset before it was wrapped
-            self._begin(copy.copy(self._inner.progress))
+            self._begin(copy.copy(self._inner.episode_state))
         with self._inner.watch() as seen:
             observation, reward, terminated, truncated, info = super().step(action)
         self._record(seen)
@@ -98,29 +98,29 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         return f'<video controls loop style="max-width:100%" src="data:video/mp4;base64,{data}"></video>'
 
     @torch_defaults(grad=False)
-    def _record(self, seen: list[Progress]) -> None:
-        for progress in seen:
-            if progress.frames_elapsed == 0:
-                self._begin(progress)
+    def _record(self, seen: list[EpisodeState]) -> None:
+        for episode_state in seen:
+            if episode_state.frames_elapsed == 0:
+                self._begin(episode_state)
             else:
-                self._add_step(progress)
+                self._add_step(episode_state)
 
     @torch_defaults(grad=False)
-    def _begin(self, progress: Progress) -> None:
+    def _begin(self, episode_state: EpisodeState) -> None:
         """Nothing is written yet, so a reset that no step follows makes no video."""
         self._finish()
-        self._last = progress
+        self._last = episode_state
         self._state = None
-        self._observe(progress, self._inner.task_shape.frames_shown)
+        self._observe(episode_state, self._inner.task_shape.frames_shown)
         self._begin_goal()
 
     def _begin_goal(self) -> None:
         self._start = self._state
         self._executed = torch.zeros(0, POSE_DIM)
 
-    def _add_step(self, progress: Progress) -> None:
+    def _add_step(self, episode_state: EpisodeState) -> None:
         assert self._last is not None
-        panels = draw_panels(progress.shot, imagined=self._imagine(progress))
+        panels = draw_panels(episode_state.shot, imagined=self._imagine(episode_state))
         if self._write is None:
             self._path = self._claim_path()
             self._write = self._open.enter_context(writing_video(self._path, self.fps))
@@ -128,23 +128,23 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
             panels = draw_panels(opening, first=-1, imagined=opening.frames if self._model else None) + panels
         for panel in panels:
             self._write(panel)
-        self._last = progress
-        if progress.frames_left == self._inner.deadline:
+        self._last = episode_state
+        if episode_state.frames_left == self._inner.deadline:
             self._begin_goal()
 
-    def _observe(self, progress: Progress, new_frames: int) -> None:
+    def _observe(self, episode_state: EpisodeState, new_frames: int) -> None:
         """The model remembers what a planner in it would."""
         if self._model is not None:
-            seen = progress.context.last(min(new_frames, self._inner.task_shape.frames_shown))
-            self._state = self._model.observe(self._state, progress.shown_to(self._model, seen))
+            seen = episode_state.context.last(min(new_frames, self._inner.task_shape.frames_shown))
+            self._state = self._model.observe(self._state, episode_state.shown_to(self._model, seen))
 
-    def _imagine(self, progress: Progress) -> torch.Tensor | None:
-        """Each frame (T, 3, H, W) of the step that led to `progress`, as a planner would have predicted it."""
+    def _imagine(self, episode_state: EpisodeState) -> torch.Tensor | None:
+        """Each frame (T, 3, H, W) of the step that led to `episode_state`, as a planner would have predicted it."""
         if self._model is None or self._start is None:
             return None
-        frames = len(progress.joint_actions)
-        self._observe(progress, frames)
-        self._executed = torch.cat([self._executed, progress.joint_actions])
+        frames = len(episode_state.joint_actions)
+        self._observe(episode_state, frames)
+        self._executed = torch.cat([self._executed, episode_state.joint_actions])
         executed = self._executed[None].to(self._inner.device)
         return to_uint8(self._model.rollout(self._start, executed, seeded_noise(0, 1), last=frames).frames[0]).cpu()
 

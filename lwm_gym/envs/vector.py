@@ -41,7 +41,9 @@ class LiftedEgoVectorEnv(SyncVectorEnv):
         """One action for each env."""
         first = self.envs[0]
         checked = check_actions(actions, (self.num_envs, *first.action_space.shape), first.action_mode)
-        rows = [row for row, env in enumerate(self.envs) if env.progress.frames_left and not self._limit.reached(env)]
+        rows = [
+            row for row, env in enumerate(self.envs) if env.episode_state.frames_left and not self._limit.reached(env)
+        ]
         if len(rows) < self.num_envs and self.autoreset_mode != AutoresetMode.NEXT_STEP:
             raise gym.error.ResetNeeded("an episode has ended; call reset(options={'reset_mask': ended}) first")
         results = dict(zip(rows, step_together([self.envs[row] for row in rows], checked[rows]), strict=True))
@@ -56,13 +58,15 @@ class LiftedEgoVectorEnv(SyncVectorEnv):
                 rewards[row], terminated[row], info = results[row]
                 truncated[row] = self._limit.reached(env)
                 if (terminated[row] or truncated[row]) and self.autoreset_mode == AutoresetMode.SAME_STEP:
-                    infos = self._add_info(infos, {"final_obs": env.progress.observation(), "final_info": info}, row)
+                    infos = self._add_info(
+                        infos, {"final_obs": env.episode_state.observation(), "final_info": info}, row
+                    )
                     info = env.reset()[1]
             infos = self._add_info(infos, info, row)
         return self._observe(), rewards, terminated, truncated, infos
 
     def _observe(self) -> Observation:
-        observations = [env.progress.observation() for env in self.envs]
+        observations = [env.episode_state.observation() for env in self.envs]
         return {key: np.stack([observation[key] for observation in observations]) for key in observations[0]}
 
 
@@ -77,7 +81,7 @@ class StepLimit:
 
     def reached(self, env: LiftedEgoEnv) -> bool:
         """Whether `env`'s episode is truncated."""
-        return env.progress.frames_elapsed >= self._steps * env.dynamics.lifting.frames
+        return env.episode_state.frames_elapsed >= self._steps * env.dynamics.lifting.frames
 
 
 def siblings(count: int, settings: dict[str, Any]) -> list[Any]:

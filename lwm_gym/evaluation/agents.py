@@ -26,6 +26,7 @@ class AgentSpec(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, action_mode: str) -> "AgentSpec":
+        """From `text` such as "cem@joint,samples=16". `action_mode` is for one that names none."""
         head, *pairs = text.split(",")
         name, _, mode = head.rpartition("@") if "@" in head.rpartition(":")[2] else (head, "", "")
         check_choice("action mode", mode or action_mode, ACTION_MODES)
@@ -41,6 +42,7 @@ class AgentSpec(NamedTuple):
 
     @property
     def label(self) -> str:
+        """Its name and settings, as tables show it."""
         return ",".join([self.name, *(f"{key}={value}" for key, value in sorted(self.settings.items()))])
 
     def fingerprint(self) -> str:
@@ -55,6 +57,7 @@ class AgentSpec(NamedTuple):
         return digest.hexdigest()[:8]
 
     def build(self, env: gym.Env[Any, Any]) -> Actor:
+        """The agent, for `env`."""
         factory = _find(self.name)
         known = {key for cls in getattr(factory, "__mro__", [factory])[:-1] or [factory] for key in _keywords(cls)}
         for key in self.settings.keys() - known:

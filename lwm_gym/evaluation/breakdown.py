@@ -10,26 +10,26 @@ import numpy as np
 
 from .episodes import Episode
 from .intervals import Estimate, ratios_by_clip, widen_unanimous
-from .outcomes import Leg, Outcome
+from .outcomes import Outcome, Stage
 
 ALL_GOALS = "all"
 BAND_EDGES = (0, 1, 2, 4, math.inf)
 """Metres in a straight line. A band includes its lower edge."""
 
 
-def _within(low: float, high: float, leg: Leg) -> bool:
-    return low <= leg.distance < high
+def _within(low: float, high: float, stage: Stage) -> bool:
+    return low <= stage.distance < high
 
 
 def _band_name(low: float, high: float) -> str:
     return f"{low} m or more" if high == math.inf else f"{low} to {high} m"
 
 
-GROUPS: dict[str, Callable[[Leg], bool]] = {
-    ALL_GOALS: lambda leg: True,
+GROUPS: dict[str, Callable[[Stage], bool]] = {
+    ALL_GOALS: lambda stage: True,
     **{_band_name(*edges): partial(_within, *edges) for edges in pairwise(BAND_EDGES)},
-    "in sight": lambda leg: leg.in_sight is True,
-    "out of sight": lambda leg: leg.in_sight is False,
+    "in sight": lambda stage: stage.in_sight is True,
+    "out of sight": lambda stage: stage.in_sight is False,
 }
 
 
@@ -59,7 +59,7 @@ def break_down(runs: Sequence[Sequence[Episode]]) -> list[Figures]:
                 (episode.clip, own, other)
                 for episode in run
                 for own, other in zip(episode.outcomes, first[episode.task], strict=False)  # none in earlier releases
-                if belongs(other.leg)
+                if belongs(other.stage)
             ]
             if goals:
                 figures.append(_figures(group, number, *zip(*goals, strict=True)))

@@ -16,11 +16,11 @@ from ..core.protocols import Declaration
 from ..core.records import Iterate, Task
 from ..envs.actions import check_actions
 from ..envs.dynamics import fork_noise
+from ..envs.episode_state import MJE_KEYS
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
-from ..envs.progress import MJE_KEYS
 from ..envs.unwrapping import unwrap
-from .outcomes import Outcome, legs_of
+from .outcomes import Outcome, stages_of
 
 POLICY_SAMPLES = 64
 _FAILURE_LENGTH = 1000
@@ -30,9 +30,11 @@ _TRACEBACK_LENGTH = 20_000
 class Actor(Protocol):
     """All that evaluation needs of an agent. `AgentFacts` has what else one may declare."""
 
-    def reset(self, seed: int | None = None) -> None: ...
+    def reset(self, seed: int | None = None) -> None:
+        """Begin an episode."""
 
-    def act(self, observation: Observation) -> np.ndarray: ...
+    def act(self, observation: Observation) -> np.ndarray:
+        """The next env action, (A,)."""
 
 
 @dataclass(frozen=True)
@@ -89,9 +91,9 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     """Play `task` to its end, or until the agent fails."""
     observation, agent_seed = start_episode(env, task, number, seed)
     real = unwrap(env)
-    initial = {0: _errors(real.progress.info(), "initial_")}
+    initial = {0: _errors(real.episode_state.info(), "initial_")}
     final = {}
-    legs = legs_of(task)
+    stages = stages_of(task)
     outcomes = {}
     actions: list[tuple[float, ...]] = []
     iterations: tuple[Scored, ...] = ()
@@ -99,7 +101,7 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     failure = trace = None
     calls_before = real.model_calls
     own_calls_before = None
-    while real.progress.frames_left:
+    while real.episode_state.frames_left:
         try:
             if not actions:
                 agent.reset(agent_seed)
@@ -118,13 +120,13 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         observation, *_, info = env.step(action)
         initial[info["goal"]] = _errors(info, "initial_")
         final[info["goal"]] = _errors(info)
-        outcomes[info["goal"]] = Outcome.from_info(legs[info["goal"]], info)
+        outcomes[info["goal"]] = Outcome.from_info(stages[info["goal"]], info)
     goals = len(task.goal_poses)
-    for goal in range(real.progress.info()["goal"], goals) if failure else ():
-        final[goal] = mje(real.progress.pose, task.goal_poses[goal], task.offsets).tolist()
+    for goal in range(real.episode_state.info()["goal"], goals) if failure else ():
+        final[goal] = mje(real.episode_state.pose, task.goal_poses[goal], task.offsets).tolist()
         initial.setdefault(goal, final[goal])
         walked = outcomes[goal].walked if goal in outcomes else 0.0
-        outcomes[goal] = Outcome(legs[goal], initial[goal][2], final[goal][2], False, walked)
+        outcomes[goal] = Outcome(stages[goal], initial[goal][2], final[goal][2], False, walked)
     facts = AgentFacts.of(agent)
     calls: int | None = real.model_calls - calls_before
     if not calls:
@@ -175,9 +177,9 @@ def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[S
     samples = 1 if dynamics.lifting.deterministic else POLICY_SAMPLES
     plans = torch.tensor(np.stack([one.plan for one in iterates]).clip(-1, 1)).float().repeat_interleave(samples, 0)
     noise = fork_noise(np.random.default_rng(seed), 2, len(plans) * steps)
-    encoded = dynamics.lifting.encode(env.progress.context)
+    encoded = dynamics.lifting.encode(env.episode_state.context)
     motions = dynamics.lift(encoded, plans.flatten(0, 1).to(env.device), noise)
-    moved = dynamics.world_model.move(env.progress.situation.state, motions.reshape(len(plans), env.deadline, -1))
+    moved = dynamics.world_model.move(env.episode_state.situation.state, motions.reshape(len(plans), env.deadline, -1))
     ends = transform(moved.poses[:, -1].cpu(), task.origin)
     errors = mje(ends, task.goal_poses[0], task.offsets)[:, 2].view(-1, samples)
     return tuple(

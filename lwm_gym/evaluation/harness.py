@@ -61,6 +61,7 @@ class Setup:
     """The world model that agents look ahead in, if not the one that steps the env."""
 
     def make_env(self, action_mode: str, place: Place) -> LiftedEgoEnv:
+        """The env, on this process's device."""
         settings = {key: value for key, value in asdict(self).items() if key != "seed"}
         if find_suite(self.tasks):
             settings["split"] = self.split or "test"

@@ -18,7 +18,7 @@ SHORTEST_ROUTE = 0.5
 """Metres that a route counts as at least, so that swaying on the spot is no detour."""
 
 
-class Leg(NamedTuple):
+class Stage(NamedTuple):
     """The way to a goal from the one before, or from the start. It is the task's, so all agents share it."""
 
     distance: float  # metres over the floor, in a straight line
@@ -32,7 +32,7 @@ class Leg(NamedTuple):
 class Outcome:
     """One goal of one episode. Errors are all-joint MJE in metres."""
 
-    leg: Leg
+    stage: Stage
     initial: float
     final: float
     success: bool
@@ -41,21 +41,21 @@ class Outcome:
     @property
     def efficiency(self) -> float:
         """Success weighted by path length: 0 for a miss, and 1 for arriving by a way no longer than the route."""
-        route = max(self.leg.route, SHORTEST_ROUTE)
+        route = max(self.stage.route, SHORTEST_ROUTE)
         return self.success * route / max(route, self.walked)
 
     @classmethod
-    def from_info(cls, leg: Leg, info: dict[str, Any]) -> "Outcome":
+    def from_info(cls, stage: Stage, info: dict[str, Any]) -> "Outcome":
         """From the `info` of the goal's last step."""
-        return cls(leg, info["initial_mje"], info["mje"], info["is_success"], info["walked"])
+        return cls(stage, info["initial_mje"], info["mje"], info["is_success"], info["walked"])
 
     @classmethod
-    def of_standing(cls, leg: Leg) -> "Outcome":
+    def of_standing(cls, stage: Stage) -> "Outcome":
         """For a body that never leaves the episode's start."""
-        return cls(leg, leg.standing_mje, leg.standing_mje, leg.met_standing, 0.0)
+        return cls(stage, stage.standing_mje, stage.standing_mje, stage.met_standing, 0.0)
 
 
-def legs_of(task: Task) -> list[Leg]:
+def stages_of(task: Task) -> list[Stage]:
     """One for each goal."""
     start = task.poses[-1]
     stops = torch.cat([start[None], task.goal_poses])
@@ -63,7 +63,7 @@ def legs_of(task: Task) -> list[Leg]:
     errors = mje(start, task.goal_poses, task.offsets)[:, 2].tolist()
     met = is_success(task.camera, start.expand_as(task.goal_poses), task.goal_poses, task.offsets).tolist()
     routes = map(max, _routes(task), distances)  # a task that was made by hand may have no reference motion
-    return [Leg(*parts) for parts in zip(distances, routes, _in_sight(task, stops), errors, met, strict=True)]
+    return [Stage(*parts) for parts in zip(distances, routes, _in_sight(task, stops), errors, met, strict=True)]
 
 
 def _routes(task: Task) -> list[float]:

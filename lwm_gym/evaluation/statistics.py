@@ -129,7 +129,7 @@ def _leads(runs: Sequence[Sequence[Episode]]) -> list[Lead]:
 def standing_still(episode: Episode) -> Episode:
     """The same task, for a body that never moves."""
     errors = episode.standing or episode.initial
-    outcomes = tuple(Outcome.of_standing(outcome.leg) for outcome in episode.outcomes)
+    outcomes = tuple(Outcome.of_standing(outcome.stage) for outcome in episode.outcomes)
     return Episode(STANDING_STILL, "", False, episode.task, episode.clip, errors, errors, 0, 0, outcomes=outcomes)
 
 

@@ -33,10 +33,11 @@ _WISHES = {
 def _act(env: LiftedEgoEnv, number: int, action: np.ndarray, goal: bool = False) -> tuple[Image.Image, torch.Tensor]:
     """The task's first frame with the skeleton where `action` ends, and the frames (T, 3, H, W) on the way."""
     env.reset(seed=number, options={"task": number})
-    task, motion = env.task, torch.from_numpy(env.step(action)[-1]["joint_actions"])
+    task = env.task
+    motion = torch.from_numpy(env.step(action)[-1]["joint_actions"])
     bodies = [*[(task.goal_poses[0], ORANGE)] * goal, (integrate(task.poses[-1], motion)[-1], WHITE)]
     start = overlay(task.images[-1], task.camera, task.poses[-1], task.offsets, bodies, torch.tensor(action).view(4, 2))
-    return start, env.progress.shot.frames
+    return start, env.episode_state.shot.frames
 
 
 def _pairs(env: LiftedEgoEnv, cases: list[tuple[str, int, np.ndarray]]) -> list[list[Tile]]:
@@ -50,7 +51,8 @@ def _pairs(env: LiftedEgoEnv, cases: list[tuple[str, int, np.ndarray]]) -> list[
 
 def _candidates(task: Task, candidates: np.ndarray) -> Image.Image:
     """Waypoints (N, 1, 8) over the whole action space, whose middle is the task's first frame."""
-    space, rows = Image.new("RGB", (TILE, TILE), _MASKED_GROUND), round(TILE / 2 * task.camera.crop)
+    space = Image.new("RGB", (TILE, TILE), _MASKED_GROUND)
+    rows = round(TILE / 2 * task.camera.crop)
     space.paste(to_picture(task.images[-1]).resize((TILE // 2, rows)), (TILE // 4, (TILE - rows) // 2))
     return with_waypoints(space, torch.from_numpy(candidates).view(len(candidates), 4, -1) / 2, 2, 1)
 
@@ -69,7 +71,8 @@ def _plan(env: LiftedEgoEnv, agent: CEMAgent, number: int) -> tuple[list[Tile], 
     """Two rows: the rollout of the agent's plan, and its search."""
     agent.reset(number)
     action = agent.act(env.reset(seed=number, options={"task": number})[0])
-    (start, frames), task = _act(env, number, action, goal=True), env.task
+    (start, frames) = _act(env, number, action, goal=True)
+    task = env.task
     way = [(f"{(frame + 1) / FPS:g} s", to_picture(frames[frame])) for frame in range(1, len(frames), 2)]
     search = [(f"iteration {i}", _candidates(task, it.candidates)) for i, it in enumerate(agent.trace, 1)]
     goal = ("goal", to_picture(task.goal_images[0]))
@@ -77,7 +80,9 @@ def _plan(env: LiftedEgoEnv, agent: CEMAgent, number: int) -> tuple[list[Tile], 
 
 
 def pictures(study: Study) -> list[Section]:
-    env, numbers = study.env, _shown_tasks(study.env, 6)
+    """Sheets of rollouts, counterfactual waypoints, and a search closing in."""
+    env = study.env
+    numbers = _shown_tasks(study.env, 6)
     agent = CEMAgent(env, samples=study.design.samples, iterations=study.design.iterations)
     rollouts, searches = zip(*(_plan(env, agent, number) for number in numbers[:4]), strict=True)
     wishes = [_pairs(env, [(name, number, wish) for name, wish in _WISHES.items()]) for number in numbers[:2]]

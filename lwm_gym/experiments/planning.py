@@ -46,14 +46,17 @@ def _simulated(study: Study) -> bool:
 
 def _sampling_policy(study: Study) -> Path:
     """The env's policy with the paper's ten noisy steps, so that it has samples for the paper's best of 64."""
-    policy, folder = POLICIES.read(study.design.policy), study.out / "policies" / "sampling"
+    policy = POLICIES.read(study.design.policy)
+    folder = study.out / "policies" / "sampling"
     policy.config = replace(policy.config, sampling_steps=10)
     policy.save(folder)
     return folder
 
 
 def main(study: Study) -> list[Section]:
-    ours, small = study.search("Ours: RefineAgent", "refine", "joint"), "small policy"
+    """The baselines and planners, side by side."""
+    ours = study.search("Ours: RefineAgent", "refine", "joint")
+    small = "small policy"
     fidelity = imagine(study.env, 1).dynamics.fidelity  # the other rows', in place of this agent's slow default
     arms = [
         study.search("Lifted CEM", "cem"),
@@ -75,7 +78,8 @@ def main(study: Study) -> list[Section]:
         ours,
         *[study.search("Ours, in the simulator", "refine", "joint", world_model="sim")] * _simulated(study),
     ]
-    runs, filmed = study.play(arms), study.evaluation([ours])
+    runs = study.play(arms)
+    filmed = study.evaluation([ours])
     text = (
         "Planners, and baselines that do not search, on the same tasks. CEM (the cross-entropy method) and MPPI (model "
         "predictive path integral control) are searches by sampling. RefineAgent, marked Ours, is lwm-gym's and not "
@@ -103,6 +107,7 @@ def _curves(
 
 
 def iterations(study: Study) -> list[Section]:
+    """MJE and cost after each iteration, by the number of samples."""
     sizes = sorted({max(2, study.design.samples // share) for share in (8, 4, 1)})
     runs = study.play(
         [study.search(f"{name}, {n}", "cem", mode, samples=n) for name, mode in _METHODS.items() for n in sizes]
@@ -132,7 +137,9 @@ def iterations(study: Study) -> list[Section]:
 
 
 def horizons(study: Study) -> list[Section]:
-    design, samples = study.design, max(2, study.design.samples // 8)
+    """MJE by the frames to the goal, and by the starting distance."""
+    design = study.design
+    samples = max(2, study.design.samples // 8)
     runs: dict[str, list[list[Episode]]] = {name: [] for name in _METHODS}
     for horizon in design.horizons:
         for name, mode in _METHODS.items():
@@ -167,7 +174,10 @@ def horizons(study: Study) -> list[Section]:
 
 
 def unseen(study: Study) -> list[Section]:
-    design, samples = study.design, max(2, study.design.samples // 4)  # the paper's are small searches too
+    """Planning in locations that the policy has and has not seen."""
+    # the paper's are small searches too
+    design = study.design
+    samples = max(2, study.design.samples // 4)
     arms = [
         study.search("Lifted CEM", "cem", samples=samples),
         study.search("Joint CEM", "cem", "joint", samples=samples),
@@ -186,6 +196,7 @@ def unseen(study: Study) -> list[Section]:
 
 
 def subsets(study: Study) -> list[Section]:
+    """Searches over only some of the four waypoints."""
     chosen = ("pelvis", "head", "pelvis+head", "right_hand+left_hand")
     search = partial(study.search, name="cem", samples=max(2, study.design.samples // 4))
     arms = [search(names.replace("+", " and ").replace("_", " "), waypoints=names) for names in chosen]

@@ -26,7 +26,8 @@ class _Trial:
     """The same test windows, drawn without the task filter as the paper's are, for every policy."""
 
     def __init__(self, study: Study) -> None:
-        self.study, self.windows = study, study.windows([study.design.recordings or study.design.tasks], 1)
+        self.study = study
+        self.windows = study.windows([study.design.recordings or study.design.tasks], 1)
         count = study.design.windows
         self.chances = np.array_split((np.arange(count) + 0.5) / count, 1 + count // 32)
         batches = [self.windows.sample(chances, 1) for chances in self.chances]
@@ -59,7 +60,9 @@ class _Trial:
 
 
 def policies(study: Study) -> list[Section]:
-    trial, design = _Trial(study), study.design
+    """The policy's ablations, each trained at the same budget."""
+    trial = _Trial(study)
+    design = study.design
     errors = trial.variants(VARIANTS)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)

@@ -25,6 +25,8 @@ Tracker = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
 @dataclass(frozen=True)
 class Design:
+    """The experiments' data and budgets."""
+
     data: tuple[Path, ...]
     """Training datasets, for the small policies. The nearest neighbours come from the first."""
     tasks: Path
@@ -67,6 +69,8 @@ class Arm(NamedTuple):
 
 @dataclass
 class Study:
+    """A design being carried out, in the folder `out`."""
+
     design: Design
     out: Path
     place: Place
@@ -81,9 +85,11 @@ class Study:
 
     @cached_property
     def env(self) -> LiftedEgoEnv:
+        """The waypoint-mode env of the test tasks."""
         return self.setup.make_env("waypoint", self.place)
 
     def search(self, label: str, name: str, mode: str = "waypoint", **settings: Any) -> Arm:
+        """A row for the planner `name`, at the design's budget."""
         budget = {"samples": self.design.samples, "iterations": self.design.iterations}
         return Arm(label, AgentSpec(name, mode, budget | settings))
 
@@ -92,7 +98,8 @@ class Study:
         changes = dict(arms[0].env)
         name = "-".join(f"{key}={Path(str(value)).name}" for key, value in changes.items()) or "main"
         name = "unseen-" * (changes.get("tasks") == str(self.design.unseen_tasks)) + name  # both may be called "test"
-        setup, specs = replace(self.setup, **changes), [arm.spec for arm in arms]
+        setup = replace(self.setup, **changes)
+        specs = [arm.spec for arm in arms]
         return Evaluation(self.out / "runs" / name, setup, specs, self.design.num_tasks, self.place, at_most=True)
 
     def play(self, arms: Sequence[Arm]) -> list[list[Episode]]:
@@ -109,6 +116,7 @@ class Study:
         return [runs[arm.label] for arm in arms]
 
     def policy_config(self, **changes: Any) -> PolicyConfig:
+        """The design's policy, with these `changes`."""
         paper = self.design.policy_preset == "paper"
         if changes.get("architecture") == "nomad":
             encoder = "efficientnet_b0_gn" if paper else "test_efficientnet_gn"
@@ -118,16 +126,19 @@ class Study:
         return replace(PAPER_POLICY if paper else PolicyConfig(), camera=self.env.task_shape.camera, **changes)
 
     def windows(self, folders: Sequence[Path], idle_weight: float) -> Windows:
+        """Of the datasets in `folders`, framed for the design's policy."""
         config = self.policy_config()
         return Windows(folders, config.horizon, idle_weight, config.image_size, config.camera.crop)
 
     @cached_property
     def training_windows(self) -> Windows:
+        """What the small policies learn from."""
         return self.windows(self.design.data, 0.3)
 
     def train(self, name: str, config: PolicyConfig, more_data: Sequence[Path] = ()) -> Path:
         """The folder of a policy at the study's equal budget. A finished one is not trained again."""
-        design, folder = self.design, self.out / "policies" / name
+        design = self.design
+        folder = self.out / "policies" / name
         windows = self.windows([*design.data, *more_data], 0.3) if more_data else self.training_windows
         usual = PAPER_SCHEDULE if design.policy_preset == "paper" else Schedule(1, 1)
         schedule = replace(

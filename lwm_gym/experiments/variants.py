@@ -21,5 +21,6 @@ VARIANTS: dict[str, tuple[str, dict[str, Any]]] = {
 
 
 def trained(study: Study, variant: str, more_data: Sequence[Path] = ()) -> Path:
+    """The checkpoint folder of `variant`, which is trained if it is not there yet."""
     name = variant + "-everywhere" * bool(more_data)
     return study.train(name, study.policy_config(**VARIANTS[variant][1]), more_data)

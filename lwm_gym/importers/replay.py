@@ -26,7 +26,8 @@ _LONGEST = 1200  # frames, which bounds the memory of one recording
 def record(dataset: Dataset, name: str, clip: str, subject: str, source: str, home: int, poses: Tensor) -> None:
     """Render `poses` (T, 48), given in the home's frame, into the dataset, unless it has them already."""
     if not dataset.path_of(name).exists():
-        camera, size = dataset.header.camera, dataset.header.image_size
+        camera = dataset.header.camera
+        size = dataset.header.image_size
         parts = [render(make_home(home), camera, size, part) for part in poses.split(32)]
         images, depth = (torch.cat(part) for part in zip(*parts, strict=True))
         dataset.add(name, Labels(clip, subject, f"home-{home}", home, source), images, poses, DEFAULT_OFFSETS, depth)
@@ -34,7 +35,8 @@ def record(dataset: Dataset, name: str, clip: str, subject: str, source: str, ho
 
 def record_actor(dataset: Dataset, seed: int, number: int, frames: int, homes: Sequence[int]) -> None:
     """Add one recording of the procedural actor."""
-    name, home = f"actor-{seed}-{number}-{frames}-{homes[0]}", homes[number % len(homes)]
+    name = f"actor-{seed}-{number}-{frames}-{homes[0]}"
+    home = homes[number % len(homes)]
     if not dataset.path_of(name).exists():
         poses = act_out(make_home(home), frames, np.random.default_rng([seed, number]))
         record(dataset, name, name, "actor", f"actor-{seed}-{number}-{home}", home, poses)
@@ -92,7 +94,8 @@ def _vary(motion: Motion, replay: int, rng: np.random.Generator) -> Tensor:
     """Another phase and speed, mirrored every other time, with the head and pelvis sitting a little differently."""
     position, rotations = unpack(motion.resample(rng.random(), rng.uniform(0.7, 1.15)))
     tilt = np.zeros((JOINTS, 3), np.float32)
-    tilt[HEAD], tilt[PELVIS] = rng.normal([0, -0.1, 0], [0.04, 0.17, 0.1]), rng.normal(0, [0.02, 0.07, 0.04])
+    tilt[HEAD] = rng.normal([0, -0.1, 0], [0.04, 0.17, 0.1])
+    tilt[PELVIS] = rng.normal(0, [0.02, 0.07, 0.04])
     poses = pack(position, rotations @ euler_to_matrix(torch.from_numpy(tilt)))
     return mirror(poses) if replay % 2 else poses
 

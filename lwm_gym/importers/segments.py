@@ -15,7 +15,8 @@ def transforms(wxyz: np.ndarray, positions: np.ndarray) -> np.ndarray:
         raise ValueError("some of its poses are NaN or infinite")
     matrices = np.tile(np.eye(4), (*positions.shape[:-1], 1, 1))
     turns = Rotation.from_quat(wxyz.reshape(-1, 4), scalar_first=True).as_matrix()
-    matrices[..., :3, :3], matrices[..., :3, 3] = turns.reshape(*wxyz.shape[:-1], 3, 3), positions
+    matrices[..., :3, :3] = turns.reshape(*wxyz.shape[:-1], 3, 3)
+    matrices[..., :3, 3] = positions
     return matrices
 
 

@@ -22,6 +22,8 @@ _OFFICIAL_SUFFIXES = (".pth", ".pt", ".tar")
 
 @dataclass(frozen=True)
 class Kind:
+    """A kind of model: its bundled names, its checkpoint classes, and how to read the authors' files."""
+
     name: str
     bundled: tuple[str, ...]
     classes: tuple[type[Checkpointed], ...]

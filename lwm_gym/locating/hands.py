@@ -26,6 +26,8 @@ _HANDS = torch.tensor([RIGHT_HAND, LEFT_HAND])
 
 
 class Arms(NamedTuple):
+    """A pose whose arms have been fitted."""
+
     pose: Tensor  # (48,)
     renders: int  # small pictures of the arms that finding it took
 
@@ -99,7 +101,7 @@ def place_arms(camera: Camera, pose: Tensor, offsets: Tensor, goal: Tensor, gene
             poses = reach(pose.expand(len(hands), -1), offsets, hands, wrists, swivels)
             costs, order = misfit(poses).sort()
             renders += len(costs)
-            kept = order[: max(1, _ELITES >> number)].repeat(_LATER_SAMPLES)[: _LATER_SAMPLES]
+            kept = order[: max(1, _ELITES >> number)].repeat(_LATER_SAMPLES)[:_LATER_SAMPLES]
             spread = (torch.arange(len(kept)) > 0).to(pose)[:, None] * 0.65**number
             hands = hands[kept.cpu()]
             wrists = wrists[kept] + 0.06 * spread * normal(len(kept), 3)

@@ -56,7 +56,7 @@ def sweep(lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, cen
     scores = goal.new_zeros(len(axes), side, side)
     for colour, (x, y, z) in zip(wanted, cells.permute(1, 2, 0), strict=True):
         layers, layer = (z.clamp(-_HEIGHT, _HEIGHT) + _HEIGHT).unique(return_inverse=True)
-        misfit = (colours[:, layers] - colour[:, None, None, None]).square().mean(0) / _MATCHING_COLOUR ** 2
+        misfit = (colours[:, layers] - colour[:, None, None, None]).square().mean(0) / _MATCHING_COLOUR**2
         evidence = 2 * surface[0, layers] / (1 + misfit) - _CONFLICT * visible[0, layers]
         windows = pad(evidence, (border,) * 4).unfold(1, side, 1).unfold(2, side, 1)
         near = (torch.maximum(x.abs(), y.abs()) <= _SIGHT)[:, None, None]

@@ -24,7 +24,8 @@ class Checkpointed(nn.Module):
 
     def __init__(self, config: Any) -> None:
         super().__init__()
-        self.config, self.runtime = config, Runtime()
+        self.config = config
+        self.runtime = Runtime()
         self.trained_on: frozenset[str] = frozenset()
         """The sources of its training recordings, as far as they are known."""
 
@@ -50,6 +51,7 @@ M = TypeVar("M", bound=Checkpointed)
 
 
 def digest_weights(model: nn.Module) -> str:
+    """16 hex digits that change with the model's settings or weights."""
     digest = hashlib.sha256(repr(getattr(model, "config", "")).encode())
     for tensor in model.state_dict().values():
         digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())

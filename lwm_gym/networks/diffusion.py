@@ -19,6 +19,8 @@ Denoiser = Callable[[Tensor, Tensor], Tensor]
 
 @dataclass(frozen=True)
 class Diffusion:
+    """A noise schedule, with its sampler and its training loss."""
+
     steps: int
     betas: str
     prediction: Prediction
@@ -48,6 +50,7 @@ class Diffusion:
         return self.signal(like.device)[t].view(*t.shape, *[1] * (like.ndim - t.ndim))
 
     def add_noise(self, clean: Tensor, noise: Tensor, t: Tensor) -> Tensor:
+        """`clean` (N, ...), mixed with `noise` as at the steps `t` (N,)."""
         signal = self._signal_at(t, clean)
         return signal.sqrt() * clean + (1 - signal).sqrt() * noise
 
@@ -59,7 +62,8 @@ class Diffusion:
         """Noise `clean` (N, C, ...), and denoise it. Returns the loss, and the clean sample implied."""
         # Few-step sampling spends its steps at high noise, so clean-sample networks train mostly there.
         share = uniform(rng).to(clean.device) ** (1 / 3 if self.prediction == "sample" else 1)
-        t, noise = (share * self.steps).long().clamp_max(self.steps - 1), normal(rng, *clean.shape[1:]).to(clean.device)
+        t = (share * self.steps).long().clamp_max(self.steps - 1)
+        noise = normal(rng, *clean.shape[1:]).to(clean.device)
         noisy = self.add_noise(clean, noise, t)
         output = self._evaluate(denoiser, noisy, t)
         squared, bound = self.losses(output, clean, noise, t)
@@ -71,7 +75,8 @@ class Diffusion:
 
     def losses(self, output: Tensor, clean: Tensor, noise: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
         """(N,) each: the squared error, and the variational term that trains a learned variance (else zero)."""
-        predicted, blend = output[:, : clean.shape[1]], (output[:, clean.shape[1] :] + 1) / 2
+        predicted = output[:, : clean.shape[1]]
+        blend = (output[:, clean.shape[1] :] + 1) / 2
         squared = (predicted - (clean if self.prediction == "sample" else noise)).square().flatten(1).mean(1)
         if not self.learned_variance:
             return squared, torch.zeros_like(squared)

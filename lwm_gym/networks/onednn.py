@@ -25,7 +25,10 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = Fa
 
 
 class Dense(nn.Linear):
+    """A linear layer that goes through `dense`."""
+
     def forward(self, input: Tensor, gelu: bool = False) -> Tensor:
+        """(..., in) -> (..., out), through a GELU if `gelu`."""
         return dense(input, self.weight, self.bias, gelu)
 
 

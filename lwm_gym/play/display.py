@@ -32,7 +32,7 @@ def display_of(session: Session, earlier: Display | None, search: SearchProgress
     text = {
         "world_model": session.world_model,
         "placed": visible(torch.tensor(session.waypoints)).tolist(),
-        "frames": len(step.progress.shot.frames),
+        "frames": len(step.episode_state.shot.frames),
         "steps": [_row(step) for step in session.steps],
     }
     if earlier is None:
@@ -42,7 +42,7 @@ def display_of(session: Session, earlier: Display | None, search: SearchProgress
 
 def _row(step: Step) -> dict[str, Any]:
     """The numbers are text already, because JSON has no NaN."""
-    info = step.progress.info()
+    info = step.episode_state.info()
     return {
         "source": step.source,
         "cost": f"{info['cost']:.3g}",

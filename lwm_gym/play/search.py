@@ -46,7 +46,7 @@ def search_waypoints(env: LiftedEgoEnv, watch: Watcher) -> np.ndarray:
     agent = _WatchedCEM(env, watch)
     one_step = np.array([env.policy.frames], np.float32)
     try:
-        action = agent.act(env.progress.observation() | {"frames_left": one_step})
+        action = agent.act(env.episode_state.observation() | {"frames_left": one_step})
     except _Stopped:
         action = agent.belief.mean.clip(-1, 1).astype(np.float32)
     return action.reshape(4, 2)

@@ -11,9 +11,9 @@ from PIL import Image
 
 from ..envs.actions import waypoint_action
 from ..envs.dynamics import Dynamics, choose_fidelity
+from ..envs.episode_state import EpisodeState
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
-from ..envs.progress import Progress
 from ..loading.parts import WorldModelLike, load_world_model
 from ..tasks.choice import find_suite
 from ..tasks.suites import SUITES
@@ -71,7 +71,7 @@ class Session:
         dynamics = self._dynamics[name]
         if dynamics.world_model.oracle and self.env.task.home is None:
             raise ValueError(f"{name} draws only simulated homes, and this episode is not in one")
-        self.env.progress = _continued(self.env.progress, dynamics)
+        self.env.episode_state = _continued(self.env.episode_state, dynamics)
         self.env.dynamics = dynamics
         self.world_model = name
 
@@ -82,18 +82,18 @@ class Session:
         last = self.steps[-1]
         source = f"Drawn by {self.world_model}"
         collision = info.get("contact") or info.get("collision")  # a model can report contact in an unknown room
-        progress = copy.copy(self.env.progress)
+        episode_state = copy.copy(self.env.episode_state)
         # The env notes waypoints only for a policy that declares them, which one in the short form cannot.
-        progress.shot = progress.shot._replace(waypoints=torch.tensor(self.waypoints))
-        self.steps.append(Step(progress, source, last.source, last.goal_source, collision))
+        episode_state.shot = episode_state.shot._replace(waypoints=torch.tensor(self.waypoints))
+        self.steps.append(Step(episode_state, source, last.source, last.goal_source, collision))
         self.clear()
 
     def undo(self) -> None:
         """Take the last step back, and restore its waypoints. The world model stays as it is."""
         if len(self.steps) == 1:
             raise ValueError("there is no step to undo")
-        self.env.progress = _continued(self.steps[-2].progress, self.env.dynamics)
-        self.waypoints = np.asarray(self.steps.pop().progress.shot.waypoints).copy()
+        self.env.episode_state = _continued(self.steps[-2].episode_state, self.env.dynamics)
+        self.waypoints = np.asarray(self.steps.pop().episode_state.shot.waypoints).copy()
 
     def plan(self, watch: Watcher) -> None:
         """Set the waypoints by a search in the current world model."""
@@ -101,11 +101,11 @@ class Session:
         self.waypoints = search_waypoints(self.env, watch)
 
     def _begin(self, source: str) -> None:
-        self.steps = [Step(copy.copy(self.env.progress), source, source, source)]
+        self.steps = [Step(copy.copy(self.env.episode_state), source, source, source)]
         self.clear()
 
     def _check_time_left(self) -> None:
-        if self.env.progress.frames_left == 0:
+        if self.env.episode_state.frames_left == 0:
             raise ValueError("this episode has ended; undo a step, or start a new task")
 
     def _load(self, name: str) -> Dynamics:
@@ -120,9 +120,9 @@ class Session:
         return replace(self.env.dynamics, world_model=model, fidelity=fidelity)
 
 
-def _continued(progress: Progress, dynamics: Dynamics) -> Progress:
-    """A copy of `progress` that goes on with `dynamics`, so that a switch that fails spoils nothing."""
-    progress = copy.copy(progress)
-    if progress.dynamics is not dynamics:
-        progress.switch(dynamics)
-    return progress
+def _continued(episode_state: EpisodeState, dynamics: Dynamics) -> EpisodeState:
+    """A copy of `episode_state` that goes on with `dynamics`, so that a switch that fails spoils nothing."""
+    episode_state = copy.copy(episode_state)
+    if episode_state.dynamics is not dynamics:
+        episode_state.switch(dynamics)
+    return episode_state

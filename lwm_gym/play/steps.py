@@ -9,7 +9,7 @@ import torch
 from PIL import Image, ImageDraw
 
 from ..body.skeleton import FPS
-from ..envs.progress import Progress
+from ..envs.episode_state import EpisodeState
 from ..viz.overlay import ORANGE, WHITE, font, to_picture, with_waypoints
 from ..viz.panel import draw_panels
 from ..viz.video import writing_video
@@ -25,7 +25,7 @@ _FONT_SIZE = 15
 class Step:
     """An episode's start, or one step of it. The sources are captions, such as "Drawn by sim"."""
 
-    progress: Progress  # a copy that no env steps
+    episode_state: EpisodeState  # a copy that no env steps
     source: str  # of this step's frames
     opening_source: str  # of the frame that its waypoints were placed on
     goal_source: str
@@ -34,19 +34,19 @@ class Step:
 
 def draw_view(step: Step, waypoints: np.ndarray, radius: int) -> np.ndarray:
     """The step's last frame (SIZE, SIZE, 3), with dots of `radius` pixels for all `waypoints` (..., 4, 2)."""
-    shot = step.progress.shot
+    shot = step.episode_state.shot
     picture = _stamped(to_picture(shot.frames[-1], SIZE), step.source)
     return np.array(with_waypoints(picture, torch.tensor(waypoints), radius, shot.crop))
 
 
 def draw_goal(step: Step) -> np.ndarray:
     """The goal image (SIZE, SIZE, 3)."""
-    return np.array(_stamped(to_picture(step.progress.shot.goal_image, SIZE), step.goal_source))
+    return np.array(_stamped(to_picture(step.episode_state.shot.goal_image, SIZE), step.goal_source))
 
 
 def draw_frame(step: Step, frame: int) -> np.ndarray:
     """The RGB panel of the step's frame number `frame`, from 1, with each tile's source beneath it."""
-    shot = step.progress.shot
+    shot = step.episode_state.shot
     (panel,) = draw_panels(shot._replace(poses=shot.poses[:frame]), first=-1)
     height, width = panel.shape[:2]
     picture = Image.new("RGB", (width, height + _FOOTER), tuple(panel[-1, 0].tolist()))
@@ -70,7 +70,7 @@ def make_video(steps: list[Step]) -> bytes:
         path = Path(folder, "episode.mp4")
         with writing_video(path, FPS) as write:
             for step in steps:
-                for frame in range(len(step.progress.shot.frames)):
+                for frame in range(len(step.episode_state.shot.frames)):
                     write(draw_frame(step, frame + 1))
         return path.read_bytes()
 

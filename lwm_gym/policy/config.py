@@ -20,6 +20,8 @@ def _small_vit() -> dict[str, int | bool | str]:
 
 @dataclass(frozen=True)
 class PolicyConfig:
+    """The settings of a policy checkpoint."""
+
     image_size: int = 64
     context_frames: int = 4
     horizon: int = 8

@@ -37,7 +37,8 @@ def _pool(transformer: nn.Module, x: Tensor, goal: int, pooled: int, masked: Ten
     if masked is None:
         return transformer(x)[:, -pooled:].mean(1)
     hidden = masked[:, None] & (torch.arange(x.shape[1], device=x.device) >= x.shape[1] - goal)
-    x, kept = transformer(x, src_key_padding_mask=hidden)[:, -pooled:], ~hidden[:, -pooled:, None]
+    x = transformer(x, src_key_padding_mask=hidden)[:, -pooled:]
+    kept = ~hidden[:, -pooled:, None]
     return (x * kept).sum(1) / kept.sum(1)
 
 
@@ -48,11 +49,14 @@ def _geometry(poses: Tensor) -> Tensor:
 
 
 class ContextEncoder(nn.Module):
+    """A transformer over the recent frames' tokens and poses, and the goal's."""
+
     positional_encoding: Tensor
 
     def __init__(self, config: PolicyConfig) -> None:
         super().__init__()
-        self.config, width = config, config.width
+        self.config = config
+        width = config.width
         self.encoder = timm.create_model(
             config.encoder_name, img_size=config.image_size, num_classes=0, **config.encoder_options
         ).requires_grad_(not config.frozen_encoder)
@@ -81,10 +85,12 @@ class ContextEncoder(nn.Module):
 
     def forward(self, context: Context, goal: Tensor, masked: Tensor | None, tokens: Tensor | None = None) -> Tensor:
         """-> context vectors (N, D). A shared past is encoded once, and not at all if its `tokens` are given."""
-        config, context = self.config, context.last(self.config.context_frames)
+        config = self.config
+        context = context.last(self.config.context_frames)
         tokens = self.tokens(context.images) if tokens is None else tokens
         if config.waypoint_input == "dots":  # as in the reference, the dots ignore any crop
-            image, radius = resize(context.images[:, -1], config.image_size), round(config.image_size * 4 / 224)
+            image = resize(context.images[:, -1], config.image_size)
+            radius = round(config.image_size * 4 / 224)
             wanted = self.compress_goal_enc(self.tokens(draw_waypoints(image, goal, max(2, radius))))
         elif config.goal == "image":
             wanted = self.compress_goal_enc(self.tokens(goal))
@@ -128,7 +134,9 @@ class NomadEncoder(nn.Module):
         self.sa_encoder = _transformer(config)
 
     def forward(self, context: Context, goal: Tensor, masked: Tensor | None, tokens: None = None) -> Tensor:
-        frames, size = self.config.context_frames, self.config.image_size
+        """-> context vectors (N, D)."""
+        frames = self.config.context_frames
+        size = self.config.image_size
         past, goal = (normalise(to_float(resize(part, size))) for part in (context.last(frames).images, goal))
         seen = self.obs_encoder(past.flatten(0, 1)).unflatten(0, past.shape[:2]).expand(len(goal), -1, -1)
         wanted = self.goal_encoder(torch.cat([past[:, -1].expand_as(goal), goal], 1))

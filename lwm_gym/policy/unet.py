@@ -44,9 +44,12 @@ class _Level(nn.ModuleList):
 
 
 class ActionUNet(nn.Module):
+    """Denoises joint actions (N, T, 48), given the step and a context vector."""
+
     def __init__(self, widths: tuple[int, ...], context_width: int, step_width: int) -> None:
         super().__init__()
-        self.step_width, condition = step_width, step_width + context_width
+        self.step_width = step_width
+        condition = step_width + context_width
         self.diffusion_step_encoder = nn.Sequential(
             nn.Identity(), nn.Linear(step_width, 4 * step_width), nn.Mish(), nn.Linear(4 * step_width, step_width)
         )
@@ -64,7 +67,8 @@ class ActionUNet(nn.Module):
         """Noisy actions (N, T, 48), diffusion steps (N,) and context vectors (N, D) -> (N, T, 48)."""
         step = self.diffusion_step_encoder(sinusoids(t, self.step_width, last_frequency=True))
         condition = nn.functional.mish(torch.cat([step, context], -1))
-        x, skips = actions.mT, []
+        x = actions.mT
+        skips = []
         for level in self.down_modules:
             x, skip = level(x, condition)
             skips.append(skip)

@@ -14,7 +14,9 @@ CLOTHS = (
     (0.25, 0.36, 0.52), (0.62, 0.26, 0.20), (0.33, 0.46, 0.34), (0.80, 0.62, 0.25),
     (0.45, 0.46, 0.50), (0.82, 0.76, 0.66), (0.18, 0.42, 0.46), (0.48, 0.28, 0.38),
 )  # fmt: skip
-WHITE, DARK, STEEL = (0.92, 0.91, 0.88), (0.10, 0.10, 0.12), (0.66, 0.68, 0.70)
+WHITE = (0.92, 0.91, 0.88)
+DARK = (0.10, 0.10, 0.12)
+STEEL = (0.66, 0.68, 0.70)
 
 
 @dataclass
@@ -28,29 +30,37 @@ class Pen:
     handles: list[tuple[float, ...]] = field(default_factory=list)
 
     def at(self, origin: tuple[float, float], out: tuple[int, int]) -> "Pen":
+        """A pen for the same home, at `origin` on a wall that faces `out`."""
         return Pen(self.rng, origin, out, self.solids, self.handles)
 
     def xy(self, u: float, v: float) -> tuple[float, float]:
-        (x, y), (dx, dy) = self.origin, self.out
+        """Local metres -> the home's."""
+        (x, y) = self.origin
+        (dx, dy) = self.out
         return x + u * dy + v * dx, y - u * dx + v * dy
 
     def tint(self, *palette: Vector) -> Vector:
+        """A colour from `palette`, varied a little."""
         red, green, blue = (min(1.0, c * self.rng.uniform(0.93, 1.07)) for c in self.rng.choice(palette))
         return red, green, blue
 
     def add(
         self, u: Span, v: Span, z: Span, material: int, colour: Vector, shape: int = s.BOX, shadow: bool = True
     ) -> None:
+        """A solid that fills these spans, in metres."""
         xs, ys = zip(self.xy(u[0], v[0]), self.xy(u[1], v[1]), strict=True)
         self.solids.append((min(xs), min(ys), z[0], max(xs), max(ys), z[1], shape, material, *colour, shadow))
 
     def round(self, u: float, v: float, radius: float, z: Span, material: int, colour: Vector, shape: int) -> None:
+        """A round solid about the upright through (u, v)."""
         self.add((u - radius, u + radius), (v - radius, v + radius), z, material, colour, shape)
 
     def handle(self, u: float, v: float, z: float) -> None:
+        """Mark a point that the actor may reach for."""
         self.handles.append((*self.xy(u, v), z, -self.out[0], -self.out[1]))
 
     def legs(self, u: Span, v: Span, height: float, colour: Vector) -> None:
+        """Four legs, at the corners of these spans."""
         for a in (u[0], u[1] - 0.05):
             for b in (v[0], v[1] - 0.05):
                 self.add((a, a + 0.05), (b, b + 0.05), (0, height), s.WOOD, colour)
@@ -68,14 +78,19 @@ class Pen:
 
 
 def picture(p: Pen, width: float, low: float = 1.25) -> None:
-    half, high = width * p.rng.uniform(0.25, 0.4), low + p.rng.uniform(0.5, 0.85)
+    """A picture on the wall, from `low` metres up."""
+    half = width * p.rng.uniform(0.25, 0.4)
+    high = low + p.rng.uniform(0.5, 0.85)
     u = (width / 2 - half, width / 2 + half)
     p.add(u, (0, 0.03), (low, high), s.WOOD, p.tint(DARK, *WOODS), shadow=False)
     p.add((u[0] + 0.04, u[1] - 0.04), (0, 0.035), (low + 0.04, high - 0.04), s.ART, p.tint(*CLOTHS), shadow=False)
 
 
 def window(p: Pen, width: float) -> None:
-    a, b, cloth = 0.25, width - 0.25, p.tint(*CLOTHS)
+    """A window with curtains."""
+    a = 0.25
+    b = width - 0.25
+    cloth = p.tint(*CLOTHS)
     p.add((a, b), (0, 0.03), (0.9, 2.2), s.PAINT, WHITE, shadow=False)
     for pane in ((a + 0.06, width / 2 - 0.03), (width / 2 + 0.03, b - 0.06)):
         p.add(pane, (0, 0.035), (0.96, 2.14), s.OUTDOORS, WHITE, shadow=False)
@@ -86,6 +101,7 @@ def window(p: Pen, width: float) -> None:
 
 
 def door(p: Pen, width: float) -> None:
+    """A closed door."""
     p.add((0, width), (0, 0.03), (0, 2.12), s.PAINT, WHITE, shadow=False)
     p.add((0.08, width - 0.08), (0, 0.045), (0, 2.04), s.WOOD, p.tint(*WOODS), shadow=False)
     p.round(0.17, 0.07, 0.035, (0.98, 1.05), s.PAINT, STEEL, s.ELLIPSOID)
@@ -93,6 +109,7 @@ def door(p: Pen, width: float) -> None:
 
 
 def sofa(p: Pen, width: float) -> None:
+    """A sofa against the wall."""
     cloth = p.tint(*CLOTHS)
     p.add((0, width), (0, 0.85), (0.06, 0.44), s.FABRIC, cloth)
     p.add((0, width), (0, 0.22), (0.44, 0.88), s.FABRIC, cloth)
@@ -103,6 +120,7 @@ def sofa(p: Pen, width: float) -> None:
 
 
 def shelves(p: Pen, width: float) -> None:
+    """A set of shelves."""
     wood = p.tint(WHITE, *WOODS)
     p.add((0, width), (0, 0.02), (0, 1.95), s.WOOD, wood)
     for side in (0.0, width - 0.03):
@@ -119,7 +137,9 @@ def shelves(p: Pen, width: float) -> None:
 
 
 def kitchen(p: Pen, width: float) -> None:
-    fronts, run = p.tint(WHITE, (0.25, 0.35, 0.45), (0.45, 0.55, 0.45), *WOODS[:2]), width - 0.7
+    """A run of kitchen units."""
+    fronts = p.tint(WHITE, (0.25, 0.35, 0.45), (0.45, 0.55, 0.45), *WOODS[:2])
+    run = width - 0.7
     p.add((0, run), (0, 0.58), (0, 0.87), s.PANELS, fronts)
     p.add((0, run), (0, 0.62), (0.87, 0.91), s.STONE, p.tint(WHITE, (0.25, 0.25, 0.27), (0.7, 0.62, 0.5)))
     p.add((0, run), (0, 0.01), (0.91, 1.5), s.TILES, p.tint(WHITE, (0.55, 0.72, 0.75)), shadow=False)
@@ -134,12 +154,14 @@ def kitchen(p: Pen, width: float) -> None:
 
 
 def television(p: Pen, width: float) -> None:
+    """A television on a low cabinet."""
     p.add((0, width), (0, 0.42), (0.05, 0.52), s.PANELS, p.tint(WHITE, *WOODS))
     p.add((0.2, width - 0.2), (0.05, 0.1), (0.7, 0.7 + 0.56 * (width - 0.4)), s.PAINT, DARK)
     p.clutter((0, width), 0.28, 0.52, 2)
 
 
 def sideboard(p: Pen, width: float) -> None:
+    """A waist-high cabinet."""
     p.add((0, width), (0, 0.45), (0.05, 0.85), s.PANELS, p.tint(*WOODS, *CLOTHS[:3]))
     p.clutter((0, width), 0.28, 0.85, 2)
     picture(p, width)
@@ -147,7 +169,8 @@ def sideboard(p: Pen, width: float) -> None:
 
 def table(p: Pen, width: float) -> None:
     """With a chair at each end."""
-    wood, u = p.tint(*WOODS), (0.35, width - 0.35)
+    wood = p.tint(*WOODS)
+    u = (0.35, width - 0.35)
     p.add(u, (0.03, 0.83), (0.71, 0.75), s.WOOD, wood)
     p.legs(u, (0.05, 0.8), 0.71, wood)
     for seat, back in (((0.0, 0.42), (0.0, 0.04)), ((width - 0.42, width), (width - 0.04, width))):
@@ -159,6 +182,7 @@ def table(p: Pen, width: float) -> None:
 
 
 def desk(p: Pen, width: float) -> None:
+    """A desk against the wall."""
     wood = p.tint(WHITE, *WOODS)
     p.add((0, width), (0, 0.65), (0.71, 0.75), s.WOOD, wood)
     p.add((0, 0.42), (0, 0.6), (0, 0.71), s.PANELS, wood)
@@ -181,24 +205,29 @@ def bed(p: Pen, width: float) -> None:
 
 
 def wardrobe(p: Pen, width: float) -> None:
+    """A tall cupboard."""
     p.add((0, width), (0, 0.58), (0, 2.05), s.PANELS, p.tint(WHITE, *WOODS))
     p.handle(width / 2, 0.76, 1.1)
 
 
 def plant(p: Pen, width: float) -> None:
+    """A plant in a pot."""
     p.round(width / 2, 0.3, 0.16, (0, 0.36), s.STONE, p.tint((0.7, 0.38, 0.25), WHITE), s.CYLINDER)
     for z in (0.34, 0.62, 0.92):
-        u, radius = width / 2 + p.rng.uniform(-0.06, 0.06), p.rng.uniform(0.15, 0.24)
+        u = width / 2 + p.rng.uniform(-0.06, 0.06)
+        radius = p.rng.uniform(0.15, 0.24)
         p.round(u, 0.3, radius, (z, z + 0.48), s.LEAVES, p.tint((0.22, 0.45, 0.18)), s.ELLIPSOID)
 
 
 def floor_lamp(p: Pen, width: float) -> None:
+    """A standing lamp."""
     p.round(width / 2, 0.25, 0.14, (0, 0.06), s.PAINT, DARK, s.CYLINDER)
     p.round(width / 2, 0.25, 0.02, (0, 1.4), s.PAINT, DARK, s.CYLINDER)
     p.round(width / 2, 0.25, 0.19, (1.35, 1.68), s.GLOW, (1.0, 0.88, 0.62), s.CYLINDER)
 
 
 def island(p: Pen, width: float) -> None:
+    """A free-standing kitchen counter."""
     p.add((0.04, width - 0.04), (0.04, 0.66), (0, 0.87), s.PANELS, p.tint(WHITE, *WOODS))
     p.add((0, width), (0, 0.7), (0.87, 0.91), s.STONE, p.tint(WHITE, (0.25, 0.25, 0.27)))
     p.clutter((0, width), 0.5, 0.91, 2)

@@ -31,7 +31,9 @@ Footprint = tuple[float, float, float, float]  # x0, y0, x1, y1
 def make_home(seed: int) -> Home:
     """The home with this seed. It uses Python's generator, whose stream outlives NumPy upgrades."""
     pen = Pen(rng := Random(seed))
-    split, depth, height = rng.uniform(6.0, 8.5), rng.uniform(4.8, 6.5), rng.uniform(2.55, 2.9)
+    split = rng.uniform(6.0, 8.5)
+    depth = rng.uniform(4.8, 6.5)
+    height = rng.uniform(2.55, 2.9)
     spans = ((0.0, split), (split + _WALL, split + rng.uniform(3.4, 4.6)))
     middle = rng.uniform(1.7, depth - 1.7)
     doorway = (middle - 0.55, middle + 0.55)
@@ -45,8 +47,10 @@ def make_home(seed: int) -> Home:
         _shell(pen, x, depth, height, doorway, open_side=1 - index)
         for piece in pieces:
             _place(pen, piece, x, depth, taken)
-        cx, cy = sum(x) / 2 + rng.uniform(-0.6, 0.6), depth / 2 + rng.uniform(-0.6, 0.6)
-        rug_x, rug_y = (x[1] - x[0]) * rng.uniform(0.14, 0.22), depth * rng.uniform(0.14, 0.2)
+        cx = sum(x) / 2 + rng.uniform(-0.6, 0.6)
+        cy = depth / 2 + rng.uniform(-0.6, 0.6)
+        rug_x = (x[1] - x[0]) * rng.uniform(0.14, 0.22)
+        rug_y = depth * rng.uniform(0.14, 0.2)
         pen.add((cx - rug_x, cx + rug_x), (cy - rug_y, cy + rug_y), (0, 0.01), s.RUG, pen.tint(*f.CLOTHS), shadow=False)
         shade = (cx - 0.25, cx + 0.25), (cy - 0.25, cy + 0.25), (height - 0.14, height + 0.1)
         pen.add(*shade, s.GLOW, (1.0, 0.97, 0.85), s.ELLIPSOID, shadow=False)
@@ -60,14 +64,16 @@ def make_home(seed: int) -> Home:
 def _shell(pen: Pen, x: Span, depth: float, height: float, doorway: Span, open_side: int) -> None:
     """One room's floor, ceiling and walls. The wall at x[open_side] has the doorway."""
     half = _WALL / 2
-    wide, long = (x[0] - half, x[1] + half), (-half, depth + half)
+    wide = (x[0] - half, x[1] + half)
+    long = (-half, depth + half)
     if pen.rng.random() < 0.8:
         pen.add(wide, long, (-0.1, 0), s.PLANKS, pen.tint(*f.WOODS), shadow=False)
     else:
         pen.add(wide, long, (-0.1, 0), s.TILES, pen.tint((0.78, 0.74, 0.68), (0.5, 0.52, 0.54)), shadow=False)
     pen.add(wide, long, (height, height + 0.1), s.PAINT, f.WHITE, shadow=False)
     ends = ((x[0] - half, x[0]), (x[1], x[1] + half))
-    paint, accent = pen.tint(*_PAINTS), pen.tint(*_PAINTS)
+    paint = pen.tint(*_PAINTS)
+    accent = pen.tint(*_PAINTS)
     walls = [
         (wide, (-half, 0.0), paint),
         (wide, (depth, depth + half), pen.rng.choice([paint, accent])),

@@ -23,7 +23,8 @@ def _fraction(u: float) -> float:
 
 @inlined
 def _noise(u: float, v: float) -> float:
-    a, b = _fraction(u), _fraction(v)
+    a = _fraction(u)
+    b = _fraction(v)
     near = _cell(u, v) * (1 - a) + _cell(u + 1, v) * a
     far = _cell(u, v + 1) * (1 - a) + _cell(u + 1, v + 1) * a
     return near * (1 - b) + far * b
@@ -62,7 +63,8 @@ def albedo(material: int, colour: Vector, u: float, v: float, width: float, heig
             return 0.5 + 0.4 * red, 0.47 + 0.4 * green, 0.4 + 0.4 * blue
         gain = 0.9 + 0.2 * _noise(u * 9, v * 9)
     elif material == s.BOOKS:
-        hue, tone = _cell(u * 14, salt), 0.3 + 0.6 * _cell(u * 14, salt + 1)
+        hue = _cell(u * 14, salt)
+        tone = 0.3 + 0.6 * _cell(u * 14, salt + 1)
         return tone * (1.1 - 0.8 * hue), tone * (0.35 + 0.5 * _cell(u * 14, salt + 2)), tone * (0.25 + 0.7 * hue)
     elif material == s.ART:
         band = _noise(u * 3 + salt, v * 4 + salt)

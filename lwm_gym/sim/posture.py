@@ -61,7 +61,8 @@ def pose_body(cues: Cues, home: Home, rng: np.random.Generator) -> Tensor:
     for arm, (hand, side) in enumerate(((RIGHT_HAND, -1), (LEFT_HAND, 1))):
         rotations[:, hand - 3] = trunk[:, CHEST] @ euler_to_matrix(_tensor(sway(0.04, 0.02, 0.05)))
         shoulder = forward_kinematics(position, rotations)[:, hand - 2]
-        lift, reach = cues.lift[:, arm, None], _tensor(cues.reach[:, arm, None])
+        lift = cues.lift[:, arm, None]
+        reach = _tensor(cues.reach[:, arm, None])
         hanging = np.c_[0.07 + 0.13 * side * swing, zero + 0.05 * side, zero - 0.51] + sway(0.025, 0.015, 0.01)
         lifted = np.array([0.27, -0.08 * side, 0.3]) + sway(0.035, 0.05, 0.04)
         wanted = (shoulder + rotate(heading, _tensor(hanging + lift * lifted))).lerp(_tensor(cues.target), reach)

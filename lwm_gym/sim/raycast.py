@@ -12,13 +12,19 @@ from . import solids as s
 from .materials import albedo
 from .solids import Vector
 
-_SIDE, _TILE = 16, 256
+_SIDE = 16
+_TILE = 256
 _SUPERSAMPLE = 2
-_FAR, _ZERO, _ONE, _HALF = np.float32(1e3), np.float32(0), np.float32(1), np.float32(0.5)
+_FAR = np.float32(1e3)
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
+_HALF = np.float32(0.5)
 _SHARE = 1 / _SUPERSAMPLE**2
 
 
 class Tiles(NamedTuple):
+    """An image's rays, in square groups."""
+
     rays: np.ndarray  # (tiles, 3, 256) unit vectors in the camera frame
     pixels: np.ndarray  # (tiles, 256) the flat pixel that each ray adds to; -1 for padding
     cones: np.ndarray  # (tiles, 4) the axis and half-angle that hold a tile's rays
@@ -26,6 +32,7 @@ class Tiles(NamedTuple):
 
 @lru_cache(maxsize=8)
 def make_tiles(lens: Lens, size: int) -> Tiles:
+    """For pictures `size` pixels across, with several rays a pixel."""
     fine = size * _SUPERSAMPLE
 
     def tiled(grid: np.ndarray) -> np.ndarray:
@@ -51,27 +58,44 @@ def _misses(axis: Vector, cos: float, sin: float, x: float, y: float, z: float, 
 @kernel
 def _intersect(solid: np.ndarray, origin: np.ndarray, rays: np.ndarray, inverse: np.ndarray, out: np.ndarray) -> None:
     """Where origin + t * rays (3, 256) first enters `solid`: t, or _FAR for a miss, into `out`."""
-    x0, y0, z0 = solid[0] - origin[0], solid[1] - origin[1], solid[2] - origin[2]
-    x1, y1, z1 = solid[3] - origin[0], solid[4] - origin[1], solid[5] - origin[2]
+    x0 = solid[0] - origin[0]
+    y0 = solid[1] - origin[1]
+    z0 = solid[2] - origin[2]
+    x1 = solid[3] - origin[0]
+    y1 = solid[4] - origin[1]
+    z1 = solid[5] - origin[2]
     if solid[s.SHAPE] == s.BOX:
         for i in range(_TILE):
-            ax, bx, ay, by = x0 * inverse[0, i], x1 * inverse[0, i], y0 * inverse[1, i], y1 * inverse[1, i]
-            az, bz = z0 * inverse[2, i], z1 * inverse[2, i]
-            enter, leave = max(min(ax, bx), min(ay, by), min(az, bz)), min(max(ax, bx), max(ay, by), max(az, bz))
+            ax = x0 * inverse[0, i]
+            bx = x1 * inverse[0, i]
+            ay = y0 * inverse[1, i]
+            by = y1 * inverse[1, i]
+            az = z0 * inverse[2, i]
+            bz = z1 * inverse[2, i]
+            enter = max(min(ax, bx), min(ay, by), min(az, bz))
+            leave = min(max(ax, bx), max(ay, by), max(az, bz))
             out[i] = enter if (enter <= leave) & (enter > _ZERO) else _FAR
         return
     # A unit sphere after scaling; a cylinder is one stretched for ever along z, then cut at its ends.
-    sx, sy = _ONE / (_HALF * (x1 - x0)), _ONE / (_HALF * (y1 - y0))
+    sx = _ONE / (_HALF * (x1 - x0))
+    sy = _ONE / (_HALF * (y1 - y0))
     sz = _ONE / (_HALF * (z1 - z0)) if solid[s.SHAPE] == s.ELLIPSOID else _ZERO
-    cx, cy, cz = _HALF * (x0 + x1) * sx, _HALF * (y0 + y1) * sy, _HALF * (z0 + z1) * sz
+    cx = _HALF * (x0 + x1) * sx
+    cy = _HALF * (y0 + y1) * sy
+    cz = _HALF * (z0 + z1) * sz
     c = cx * cx + cy * cy + cz * cz - _ONE
     for i in range(_TILE):
-        dx, dy, dz = rays[0, i] * sx, rays[1, i] * sy, rays[2, i] * sz
-        a, b = dx * dx + dy * dy + dz * dz + np.float32(1e-9), dx * cx + dy * cy + dz * cz
+        dx = rays[0, i] * sx
+        dy = rays[1, i] * sy
+        dz = rays[2, i] * sz
+        a = dx * dx + dy * dy + dz * dz + np.float32(1e-9)
+        b = dx * cx + dy * cy + dz * cz
         square = b * b - a * c
         root = np.sqrt(max(square, _ZERO))
-        az, bz = z0 * inverse[2, i], z1 * inverse[2, i]
-        enter, leave = max((b - root) / a, min(az, bz)), min((b + root) / a, max(az, bz))
+        az = z0 * inverse[2, i]
+        bz = z1 * inverse[2, i]
+        enter = max((b - root) / a, min(az, bz))
+        leave = min((b + root) / a, max(az, bz))
         out[i] = enter if (square > _ZERO) & (enter <= leave) & (enter > _ZERO) else _FAR
 
 
@@ -93,20 +117,41 @@ def _keep_nearest(distance: np.ndarray, index: int, nearest: np.ndarray, hit: np
 def _shade(solids: np.ndarray, j: int, rooms: np.ndarray, point: Vector, lit: bool) -> Vector:
     """The colour of solid j at `point`, with a lamp, daylight and darker corners."""
     x, y, z = point
-    wx, wy, wz = solids[j, 3] - solids[j, 0], solids[j, 4] - solids[j, 1], solids[j, 5] - solids[j, 2]
-    px, py, pz = x - solids[j, 0], y - solids[j, 1], z - solids[j, 2]
-    gx, gy, gz = min(px, wx - px), min(py, wy - py), min(pz, wz - pz)
-    shape, nx, ny, nz = solids[j, s.SHAPE], 0.0, 0.0, 0.0
-    u, v, width, height = px, pz, wx, wz
+    wx = solids[j, 3] - solids[j, 0]
+    wy = solids[j, 4] - solids[j, 1]
+    wz = solids[j, 5] - solids[j, 2]
+    px = x - solids[j, 0]
+    py = y - solids[j, 1]
+    pz = z - solids[j, 2]
+    gx = min(px, wx - px)
+    gy = min(py, wy - py)
+    gz = min(pz, wz - pz)
+    shape = solids[j, s.SHAPE]
+    nx = 0.0
+    ny = 0.0
+    nz = 0.0
+    u = px
+    v = pz
+    width = wx
+    height = wz
     if shape == s.ELLIPSOID or (shape == s.CYLINDER and gz > 1e-3):
-        nx, ny = (2 * px - wx) / (wx * wx), (2 * py - wy) / (wy * wy)
+        nx = (2 * px - wx) / (wx * wx)
+        ny = (2 * py - wy) / (wy * wy)
         nz = (2 * pz - wz) / (wz * wz) if shape == s.ELLIPSOID else 0.0
         norm = 1 / math.sqrt(nx * nx + ny * ny + nz * nz + 1e-9)
-        nx, ny, nz, u, width = nx * norm, ny * norm, nz * norm, px + py, wx + wy
+        nx = nx * norm
+        ny = ny * norm
+        nz = nz * norm
+        u = px + py
+        width = wx + wy
     elif shape == s.CYLINDER or gz <= min(gx, gy):
-        nz, v, height = math.copysign(1.0, 2 * pz - wz), py, wy
+        nz = math.copysign(1.0, 2 * pz - wz)
+        v = py
+        height = wy
     elif gx < gy:
-        nx, u, width = math.copysign(1.0, 2 * px - wx), py, wy
+        nx = math.copysign(1.0, 2 * px - wx)
+        u = py
+        width = wy
     else:
         ny = math.copysign(1.0, 2 * py - wy)
     material = int(solids[j, s.MATERIAL])
@@ -115,7 +160,9 @@ def _shade(solids: np.ndarray, j: int, rooms: np.ndarray, point: Vector, lit: bo
     if material == s.GLOW or material == s.OUTDOORS:
         return red, green, blue
     r = 0 if x < rooms[0, 3] + 0.06 else 1
-    lx, ly, lz = rooms[r, 6] - x, rooms[r, 7] - y, rooms[r, 8] - z
+    lx = rooms[r, 6] - x
+    ly = rooms[r, 7] - y
+    lz = rooms[r, 8] - z
     squared = lx * lx + ly * ly + lz * lz
     lamp = max(nx * lx + ny * ly + nz * lz, 0.0) / math.sqrt(squared) * 0.52 / (1 + 0.04 * squared) if lit else 0.0
     corner = (
@@ -134,7 +181,9 @@ def _shade(solids: np.ndarray, j: int, rooms: np.ndarray, point: Vector, lit: bo
 @kernel
 def _shadows(solids: np.ndarray, rooms: np.ndarray, points: np.ndarray, lit: np.ndarray, scratch: np.ndarray) -> None:
     """Whether each of `points` (3, 256) sees the lamp of its own room, into `lit`."""
-    rays, inverse, distance = scratch[0:3], scratch[3:6], scratch[6]
+    rays = scratch[0:3]
+    inverse = scratch[3:6]
+    distance = scratch[6]
     low = (points[0].min(), points[1].min(), points[2].min())
     high = (points[0].max(), points[1].max(), points[2].max())
     divide = np.float32(rooms[0, 3] + 0.06)
@@ -161,23 +210,36 @@ def cast_home(
     solids: np.ndarray, rooms: np.ndarray, origins: np.ndarray, axes: np.ndarray, tiles: Tiles, out: np.ndarray
 ) -> None:
     """Add RGB and inverse range (1/m), from cameras at `origins` (N, 3) with `axes` (N, 3, 3), to (N, 4, pixels)."""
-    scratch, points = np.empty((7, _TILE), np.float32), np.empty((3, _TILE), np.float32)
-    rays, inverse, distance = scratch[0:3], scratch[3:6], scratch[6]
-    nearest, hit, lit = np.empty(_TILE, np.float32), np.empty(_TILE, np.int32), np.empty(_TILE, np.bool_)
+    scratch = np.empty((7, _TILE), np.float32)
+    points = np.empty((3, _TILE), np.float32)
+    rays = scratch[0:3]
+    inverse = scratch[3:6]
+    distance = scratch[6]
+    nearest = np.empty(_TILE, np.float32)
+    hit = np.empty(_TILE, np.int32)
+    lit = np.empty(_TILE, np.bool_)
     centres = (solids[:, :3] + solids[:, 3:6]) * _HALF
     radii = np.sqrt(((solids[:, 3:6] - centres) ** 2).sum(1))
     for n in range(len(origins)):
-        origin, turn, spheres = origins[n], axes[n], centres - origins[n]
+        origin = origins[n]
+        turn = axes[n]
+        spheres = centres - origins[n]
         for t in range(len(tiles.rays)):
-            local, cone = tiles.rays[t], tiles.cones[t]
+            local = tiles.rays[t]
+            cone = tiles.cones[t]
             for axis in range(3):
-                a, b, c = turn[axis, 0], turn[axis, 1], turn[axis, 2]
+                a = turn[axis, 0]
+                b = turn[axis, 1]
+                c = turn[axis, 2]
                 for i in range(_TILE):
                     rays[axis, i] = a * local[0, i] + b * local[1, i] + c * local[2, i]
             _invert(rays, inverse)
             middle = (turn * cone[:3]).sum(1)
-            cone_axis, cos, sin = (middle[0], middle[1], middle[2]), math.cos(cone[3]), math.sin(cone[3])
-            nearest[:], hit[:] = _FAR, -1
+            cone_axis = (middle[0], middle[1], middle[2])
+            cos = math.cos(cone[3])
+            sin = math.sin(cone[3])
+            nearest[:] = _FAR
+            hit[:] = -1
             for j in range(len(solids)):
                 if not _misses(cone_axis, cos, sin, spheres[j, 0], spheres[j, 1], spheres[j, 2], radii[j]):
                     _intersect(solids[j], origin, rays, inverse, distance)

@@ -11,7 +11,10 @@ BOX, CYLINDER, ELLIPSOID = range(3)  # each fills its bounding box; cylinders st
 PAINT, WOOD, PLANKS, TILES, FABRIC, STONE, BOOKS, ART, OUTDOORS, GLOW, LEAVES, RUG, PANELS, STRIPES = range(14)
 
 # Columns of `Home.solids`, after the lower (0-2) and upper (3-5) corners.
-SHAPE, MATERIAL, COLOUR, SHADOW = 6, 7, 8, 11
+SHAPE = 6
+MATERIAL = 7
+COLOUR = 8
+SHADOW = 11
 
 FLOOR_COVERING = 0.05  # anything lower is walked on
 

@@ -96,12 +96,12 @@ class _Cases:
 
     def search(self, text: str, samples: int) -> Work:
         spec = AgentSpec.parse(f"{text},samples={samples},iterations=3", "waypoint")
-        return partial(spec.build(env := self.env(action_mode=spec.action_mode)).act, env.progress.observation())
+        return partial(spec.build(env := self.env(action_mode=spec.action_mode)).act, env.episode_state.observation())
 
     def baseline(self, text: str, count: int) -> Work:
         spec = AgentSpec.parse(text, "waypoint")
         agent = spec.build(env := self.env(action_mode=spec.action_mode))
-        return _times(count, lambda _: agent.act(env.progress.observation()))
+        return _times(count, lambda _: agent.act(env.episode_state.observation()))
 
     def loader(self, recordings: int) -> Work:
         folder = self.dataset(recordings)

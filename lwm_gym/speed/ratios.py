@@ -145,7 +145,7 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     model = world_model.weights
     guide = world_model.guide
     noise = seeded_noise(0, samples)
-    context = repeat(env.progress.context, samples)
+    context = repeat(env.episode_state.context, samples)
     waypoints = 0.2 * normal(noise, 8).to(env.device)
     actions, lifting = timed(lambda: dynamics.lift(dynamics.lifting.encode(context), waypoints, noise), env.device)
 
@@ -163,7 +163,7 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
         start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
         step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise), env.device)[1] / _PART
     cost = RotationCost(model.camera.image_lens)
-    scoring = timed(lambda: cost(context.images[:, -1], env.progress.goal_image), env.device)[1]
+    scoring = timed(lambda: cost(context.images[:, -1], env.episode_state.goal_image), env.device)[1]
     baseline = iterations * (lifting + actions.shape[1] * (encoding + model.config.reference_steps * step) + scoring)
     return Timing(baseline, seconds, None, f"1 of {iterations} iterations, 1 of 8 frames, {_PART} of 64 steps")
 

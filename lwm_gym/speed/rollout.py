@@ -49,7 +49,7 @@ def time_rollout(
     observation, _ = env.reset(seed=0)
     rows = min(samples, runtime.rows(model.bytes_per_row))
     actions = env.task.actions[None, :2].expand(rows, -1, -1).to(runtime.device)
-    exact = partial(model.predict, env.progress.context, actions, seeded_noise(0, rows))
+    exact = partial(model.predict, env.episode_state.context, actions, seeded_noise(0, rows))
     plan = partial(CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast").plan, observation)
     exact("stepwise")  # these two warm up
     plan()

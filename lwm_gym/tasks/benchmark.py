@@ -25,12 +25,17 @@ Homes = Literal["training", "unseen"]
 HOMES: dict[Homes, range] = {"training": TRAINING_HOMES, "unseen": UNSEEN_HOMES}
 
 _KIND = "lwm-gym benchmark manifest"
-_PAST, _HORIZON, _PER_CLIP, _MEAN_MJE = 3, 8, 4, 0.7
+_PAST = 3
+_HORIZON = 8
+_PER_CLIP = 4
+_MEAN_MJE = 0.7
 _MJE_TOLERANCE = 0.005  # metres, between a task in CMU's own file and in its conversion to BVH
 
 
 @dataclass(frozen=True)
 class Site:
+    """Where in which home a task's motion is replayed."""
+
     home: int
     home_digest: str
     placement: Placement
@@ -38,6 +43,8 @@ class Site:
 
 @dataclass(frozen=True)
 class Entry:
+    """One task of a manifest."""
+
     clip: str  # a BVH file, relative to the motion folder
     clip_sha256: str
     subject: str
@@ -48,18 +55,23 @@ class Entry:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The tasks of one split."""
+
     seed: int
     tasks: list[Entry]
 
     @staticmethod
     def path(split: Split) -> Path:
+        """The bundled manifest's file."""
         return Path(__file__).with_name(f"benchmark-{split}.json")
 
     @classmethod
     def load(cls, split: Split) -> "Manifest":
+        """The bundled manifest."""
         return read_record(cls.path(split), {_KIND: cls})
 
     def save(self, path: Path) -> None:
+        """Write it as JSON."""
         write_record(path, _KIND, self)
 
 
@@ -69,20 +81,24 @@ def _sha256(path: Path) -> str:
 
 def draw_manifest(mocap: Path, subjects: dict[str, str], count: int, seed: int) -> Manifest:
     """Draw `count` tasks from the clips in `subjects` (clip -> subject), weighted to start 0.7 m away on average."""
-    rng, candidates = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    candidates = []
     for clip, subject in sorted(subjects.items()):
-        poses, digest = read_motion(mocap / clip).resample(), _sha256(mocap / clip)
+        poses = read_motion(mocap / clip).resample()
+        digest = _sha256(mocap / clip)
         for frame in np.flatnonzero(worth_planning(Camera(), poses, _HORIZON)).tolist():
             if frame < _PAST:
                 continue
-            window, sites = poses[frame - _PAST : frame + _HORIZON + 1], {}
+            window = poses[frame - _PAST : frame + _HORIZON + 1]
+            sites = {}
             for name, homes in HOMES.items():
                 if found := find_home(window, homes, rng, tries=10):
                     sites[name] = Site(found[0], make_home(found[0]).digest(), found[1])
             if len(sites) == len(HOMES):
                 distance = round(float(mje(window[_PAST], window[-1])[2]), 4)
                 candidates.append(Entry(clip, digest, subject, frame, distance, sites))
-    distances, luck = np.array([entry.initial_mje for entry in candidates]), rng.gumbel(size=len(candidates))
+    distances = np.array([entry.initial_mje for entry in candidates])
+    luck = rng.gumbel(size=len(candidates))
 
     def draw(power: float) -> list[int]:
         """Sampling without replacement, in proportion to distance ** power, by the Gumbel trick."""
@@ -138,7 +154,9 @@ def _render(manifest: Manifest, motions: dict[str, Tensor], homes: Homes, folder
             raise ValueError(f"home {entry.sites[homes].home} is not built as the manifest says; reinstall lwm-gym")
     dataset = Dataset.create(folder, Header(image_size, tasks=tuple((name, _PAST) for name in names)))
     for name, entry in zip(names, manifest.tasks, strict=True):
-        site, window = entry.sites[homes], motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
-        clip, source = Path(entry.clip).stem, entry.clip_sha256[:SOURCE_DIGITS]
+        site = entry.sites[homes]
+        window = motions[entry.clip][entry.frame - _PAST : entry.frame + _HORIZON + 1]
+        clip = Path(entry.clip).stem
+        source = entry.clip_sha256[:SOURCE_DIGITS]
         record(dataset, name, clip, entry.subject, source, site.home, place(window, site.placement))
     return dataset

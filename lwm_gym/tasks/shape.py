@@ -34,6 +34,7 @@ class TaskShape:
 
     @property
     def span(self) -> int:
+        """Frames of reference motion from the start to the last goal."""
         return self.goals * self.horizon
 
     def cut(

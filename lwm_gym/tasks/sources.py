@@ -24,7 +24,9 @@ from .shape import TaskShape
 
 MIN_DISTANCE = 0.1  # metres
 # What generated tasks aim for in their first attempts: a share of each goal's view, and mean metres a goal.
-_LEAST_SEEN, _LEAST_FAR, _CHOOSY = 0.7, 0.3, 4
+_LEAST_SEEN = 0.7
+_LEAST_FAR = 0.3
+_CHOOSY = 4
 
 
 def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
@@ -32,7 +34,8 @@ def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor 
 
     A leaf of the goal is in view, and the leaves in view and the head have 0.1 m to go on average.
     """
-    start, goal = poses[:-horizon], poses[horizon:]
+    start = poses[:-horizon]
+    goal = poses[horizon:]
     seen = visible(project_waypoints(camera, start, goal, offsets))
     counted = seen | (torch.tensor(LEAVES) == HEAD)
     moved = (joint_positions(goal, offsets) - joint_positions(start, offsets))[:, LEAVES].norm(dim=-1)
@@ -49,18 +52,21 @@ class GeneratedTasks:
     homes: Sequence[int] = UNSEEN_HOMES
 
     def identity(self) -> str:
+        """Text that differs between sources whose numbered tasks differ."""
         return repr(self)
 
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        """A random task, or the one numbered `index`."""
         index = int(rng.integers(2**62)) if index is None else index
         check_count("task", index, 0, 2**62)
-        rng, shape = np.random.default_rng([1, index]), self.shape
+        rng = np.random.default_rng([1, index])
+        shape = self.shape
         for attempt in range(1000):
             home = make_home(self.homes[int(rng.integers(len(self.homes)))])
             poses = act_out(home, shape.context_frames + shape.span + (64 if self.errands else 192), rng)
             starts = np.arange(shape.context_frames, len(poses) - shape.span)
-            legs = starts[:, None] + shape.horizon * np.arange(shape.goals)
-            weights = self._weigh(home, poses, legs, index, attempt)
+            goal_set = starts[:, None] + shape.horizon * np.arange(shape.goals)
+            weights = self._weigh(home, poses, goal_set, index, attempt)
             if weights.any():
                 break
         else:
@@ -72,19 +78,22 @@ class GeneratedTasks:
         start = int(rng.choice(starts, p=weights / weights.sum()))
         return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
 
-    def _weigh(self, home: Home, poses: Tensor, legs: np.ndarray, index: int, attempt: int) -> np.ndarray:
-        """(S,) weights, for tasks whose legs begin at frames `legs` (S, G) of `poses` (T, 48)."""
-        camera, horizon, ends = self.shape.camera, self.shape.horizon, legs + self.shape.horizon
-        worth = worth_planning(camera, poses, horizon)[legs]
-        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[legs].mean(1)
+    def _weigh(self, home: Home, poses: Tensor, goal_set: np.ndarray, index: int, attempt: int) -> np.ndarray:
+        """(S,) weights, for tasks whose goals are set at frames `goal_set` (S, G) of `poses` (T, 48)."""
+        camera = self.shape.camera
+        horizon = self.shape.horizon
+        ends = goal_set + self.shape.horizon
+        worth = worth_planning(camera, poses, horizon)[goal_set]
+        far = mje(poses[:-horizon], poses[horizon:])[:, 2].double().numpy()[goal_set].mean(1)
         if not self.errands:
             # A learned model can show only what it has seen, so the first goals look at what the start showed.
-            first, last = legs[:, :3], ends[:, :3]
+            first = goal_set[:, :3]
+            last = ends[:, :3]
             pairs = np.c_[first, first[:, [0] * first.shape[1]]], np.c_[last, last]
             suits = seen_before(home, camera, poses, *pairs).min(1) >= _LEAST_SEEN - 0.1 * max(0, attempt - _CHOOSY)
             suits &= (far >= _LEAST_FAR) | (attempt >= _CHOOSY)
         elif index % 2:
-            suits = in_bedroom(home, poses[legs[:, 0]]) != in_bedroom(home, poses[ends[:, -1]])
+            suits = in_bedroom(home, poses[goal_set[:, 0]]) != in_bedroom(home, poses[ends[:, -1]])
         else:
             suits = (reaching_hands(home, poses)[ends].any(2) & worth).any(1)
         # The first goal must pass the filter, and nearly as many of the others as can.
@@ -105,12 +114,15 @@ class DatasetTasks:
                 f"{dataset.folder} was recorded with another camera than the world model's; "
                 "pass a world model that was trained on such recordings"
             )
-        self.dataset, self.shape = dataset, shape
+        self.dataset = dataset
+        self.shape = shape
 
     @cached_property
     def starts(self) -> list[tuple[str, int]]:
         """Each task's recording and start frame."""
-        shape, recordings, fixed = self.shape, self.dataset.recordings, self.dataset.header.tasks
+        shape = self.shape
+        recordings = self.dataset.recordings
+        fixed = self.dataset.header.tasks
         if fixed is not None:
             if missing := [name for name, _ in fixed if name not in recordings]:
                 raise ValueError(f"{self.dataset.folder} lacks the recording {missing[0]}; build it again")
@@ -134,13 +146,12 @@ class DatasetTasks:
     def __len__(self) -> int:
         return len(self.starts)
 
-    def source(self, index: int) -> str:
-        return self.dataset.recordings[self.starts[index][0]].source
-
     def identity(self) -> str:
+        """Text that differs between sources whose numbered tasks differ."""
         return repr((self.shape, self.starts))  # a recording's name includes its source and home
 
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
+        """A random task, or the one numbered `index`."""
         index = int(rng.integers(len(self))) if index is None else index
         check_count("task", index, 0, len(self) - 1)
         name, start = self.starts[index]

@@ -17,6 +17,8 @@ _AT_ONCE = {"cpu": 4}  # frames; 64 on a GPU
 
 @dataclass(frozen=True)
 class FeatureCache:
+    """One network's features, for every frame of some datasets."""
+
     key: str  # names the network's weights, and how images are framed for it
 
     @classmethod

@@ -20,6 +20,8 @@ from .windows import Windows
 
 
 class Frames(NamedTuple):
+    """A batch of frames with their true depth."""
+
     images: Tensor  # (N, 3, H, H) in [0, 1]
     poses: Tensor  # (N, 48)
     depth: Tensor  # (N, 1, H/2, H/2) log metres

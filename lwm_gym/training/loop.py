@@ -25,7 +25,7 @@ from ..core.noise import Noise, seeded_noise
 from ..core.processes import Place
 from ..networks.checkpoints import Checkpointed, M
 from .muon import Muon
-from .objective import Objective, Share
+from .objective import Share, TrainingObjective
 from .recipe import Recipe
 from .schedule import Schedule
 from .state import load_state, lock_run, save_state
@@ -40,7 +40,7 @@ MicroBatches = list[tuple[list[int], Any]]
 class _Steps:
     """Item `step` is this process's micro-batches. It depends on the seed and the step alone."""
 
-    objective: Objective[Any]
+    objective: TrainingObjective[Any]
     schedule: Schedule
     place: Place
 
@@ -55,7 +55,7 @@ class _Steps:
 class _Loss(nn.Module):
     """Parallel training and mixed precision both wrap a `forward`."""
 
-    def __init__(self, objective: Objective[Any], model: Checkpointed) -> None:
+    def __init__(self, objective: TrainingObjective[Any], model: Checkpointed) -> None:
         super().__init__()
         self.objective = objective
         self.model = model
@@ -65,7 +65,7 @@ class _Loss(nn.Module):
 
 
 def fit(
-    objective: Objective[M],
+    objective: TrainingObjective[M],
     schedule: Schedule,
     out: Path,
     place: Place,
@@ -119,7 +119,9 @@ def fit(
     return average
 
 
-def _loader(objective: Objective[Any], schedule: Schedule, place: Place, steps: range) -> Iterable[MicroBatches]:
+def _loader(
+    objective: TrainingObjective[Any], schedule: Schedule, place: Place, steps: range
+) -> Iterable[MicroBatches]:
     usual = 0 if place.device.type == "cpu" else min(6, os.cpu_count() or 1)
     workers = usual if schedule.workers is None else schedule.workers
     source: Any = _Steps(objective, schedule, place)
@@ -188,7 +190,9 @@ def _optimisers(model: nn.Module, schedule: Schedule) -> dict[str, torch.optim.O
 
 
 @torch.no_grad()
-def _log(objective: Objective[M], model: M, out: Path, step: int, figures: dict[str, float]) -> dict[str, float]:
+def _log(
+    objective: TrainingObjective[M], model: M, out: Path, step: int, figures: dict[str, float]
+) -> dict[str, float]:
     """Adds the validation's figures, and writes them and its strip for TensorBoard."""
     with SummaryWriter(str(out / "tensorboard")) as writer:
         if validation := objective.validate(model):

@@ -36,11 +36,13 @@ class Share:
 
 
 class Validation(NamedTuple):
+    """Figures by name, and a picture of samples."""
+
     figures: dict[str, float]
     strip: Image.Image
 
 
-class Objective(Protocol[M]):
+class TrainingObjective(Protocol[M]):
     """A resumed run must repeat its `settings`, its data, and any checkpoints that it holds as attributes."""
 
     train: Windows

@@ -6,7 +6,8 @@ from torch.nn.functional import interpolate, normalize
 
 from ..networks.pretrained import load_pretrained, normalise
 
-_PIXELS, _FEATURES = 3.0, 12.0
+_PIXELS = 3.0
+_FEATURES = 12.0
 
 
 class PerceptualLoss(nn.Module):

@@ -27,11 +27,14 @@ from .variation import vary
 from .windows import Batch, Windows
 
 PAPER_SCHEDULE = Schedule(130_000, 256, 5e-4, 0.01, "adamw", 0.999, 1, 13_000, "cosine", save_every=2000)
-_PATH_WEIGHT, _END_WEIGHT = 3.0, 6.0  # per metre
+_PATH_WEIGHT = 3.0  # per metre
+_END_WEIGHT = 6.0  # per metre
 _JITTER = 0.007  # image widths; a search proposes points that do not quite agree with each other
 
 
 class Examples(NamedTuple):
+    """A batch for the policy."""
+
     context: Context
     goal: Tensor  # of the policy's kind
     masked: Tensor | None  # (N,) where the goal is withheld
@@ -40,6 +43,7 @@ class Examples(NamedTuple):
 
     @property
     def actions(self) -> Tensor:
+        """(N, T, 48): the joint actions that lead through `future`."""
         return actions_along(torch.cat([self.context.poses[:, -1:], self.future], 1))
 
 
@@ -65,8 +69,10 @@ def make_examples(config: PolicyConfig, windows: Windows, batch: Batch) -> Examp
 @torch.no_grad()
 def final_poses(policy: Policy, windows: Windows, batch: Batch) -> Tensor:
     """(3, N, 48): where the bodies end when they stand still, when the policy is told the goal, and when it is not."""
-    device, start = policy.action_mean.device, batch.context.poses[:, -1]
-    context, goal = batch.context.to(device), make_examples(policy.config, windows, batch).goal.to(device)
+    device = policy.action_mean.device
+    start = batch.context.poses[:, -1]
+    context = batch.context.to(device)
+    goal = make_examples(policy.config, windows, batch).goal.to(device)
     noise = seeded_noise([begin for _, begin in batch.starts], len(start))
     motions = policy.act(context, goal, noise), policy.act_unconditioned(context, noise)
     return torch.stack([start, *(integrate(start, motion.cpu())[:, -1] for motion in motions)])
@@ -74,6 +80,8 @@ def final_poses(policy: Policy, windows: Windows, batch: Batch) -> Tensor:
 
 @dataclass
 class PolicyObjective:
+    """The diffusion loss on joint actions, and the error of the joints that they lead to."""
+
     start: PolicyConfig | Policy
     train: Windows
     val: Windows | None
@@ -97,7 +105,8 @@ class PolicyObjective:
         return policy
 
     def _fresh(self, config: PolicyConfig) -> Policy:
-        policy, rng = Policy(config), np.random.default_rng(0)
+        policy = Policy(config)
+        rng = np.random.default_rng(0)
         if config.frozen_encoder:
             pretrained = load_pretrained(
                 config.encoder, img_size=config.image_size, num_classes=0, **config.encoder_options
@@ -108,7 +117,8 @@ class PolicyObjective:
             (examples.goal if config.waypoint_size else torch.zeros(0, 4, 2), examples.actions) for examples in draws
         ]
         waypoints, actions = (torch.cat(column) for column in zip(*pairs, strict=True))
-        policy.action_mean, policy.action_std = actions.mean((0, 1)), actions.std((0, 1)).clamp_min(1e-3)
+        policy.action_mean = actions.mean((0, 1))
+        policy.action_std = actions.std((0, 1)).clamp_min(1e-3)
         if config.waypoint_size:
             in_view_first = visible(waypoints).any(1).argsort(descending=True, stable=True)
             policy.waypoint_examples = waypoints[in_view_first[:PRIOR_EXAMPLES]].flatten(1)
@@ -125,8 +135,10 @@ class PolicyObjective:
             )
 
     def draw(self, share: Share) -> Examples:
-        config, frames = self.config, self.config.context_frames
-        batch, dropped = self.train.sample(share.uniform(), frames), choose_masked(share, config.waypoint_masking)
+        config = self.config
+        frames = self.config.context_frames
+        batch = self.train.sample(share.uniform(), frames)
+        dropped = choose_masked(share, config.waypoint_masking)
         masked = torch.from_numpy(share.uniform() < config.goal_masking) if config.goal_masking else None
         examples = make_examples(config, self.train, vary(batch, share, ~dropped.all(1)) if self.varied else batch)
         goal = examples.goal
@@ -139,7 +151,8 @@ class PolicyObjective:
         return examples._replace(goal=goal, masked=masked, tokens=tokens)
 
     def loss(self, model: Policy, examples: Examples, noise: Noise) -> Tensor:
-        context, geometry = examples.context, partial(torch.autocast, examples.goal.device.type, enabled=False)
+        context = examples.context
+        geometry = partial(torch.autocast, examples.goal.device.type, enabled=False)
         with geometry():
             wanted = (examples.actions - model.action_mean) / model.action_std
         encoded = model.vision_encoder(context, examples.goal, examples.masked, examples.tokens)
@@ -153,7 +166,8 @@ class PolicyObjective:
             actions = clean * model.action_std + model.action_mean
         # Small errors in each action add up, so also score where the joints end up.
         with geometry():
-            offsets, path = context.offsets[:, None], integrate_unpacked(context.poses[:, -1], actions)
+            offsets = context.offsets[:, None]
+            path = integrate_unpacked(context.poses[:, -1], actions)
             error = (forward_kinematics(*path, offsets) - joint_positions(examples.future, offsets)).norm(dim=-1)
         return loss + _PATH_WEIGHT * error.mean() + _END_WEIGHT * error[:, -1].mean()
 
@@ -161,10 +175,14 @@ class PolicyObjective:
         """All-joint MJE in metres: standing still, told the goal, and not told. The strip has the truth in orange."""
         if self.val is None:
             return None
-        size, errors, tiles = 64 if self.config.image_size <= 64 else 8, [], []
+        size = 64 if self.config.image_size <= 64 else 8
+        errors = []
+        tiles = []
         for seed in range(8):
             batch = self.val.sample(np.random.default_rng(seed).random(size), self.config.context_frames)
-            ends, truth, offsets = final_poses(model, self.val, batch), batch.future[:, -1], batch.context.offsets
+            ends = final_poses(model, self.val, batch)
+            truth = batch.future[:, -1]
+            offsets = batch.context.offsets
             errors.append(mje(ends, truth, offsets)[..., 2].mean(1))
             camera = replace(batch.starts[0][0].camera, crop=self.val.camera.crop)
             bodies = [(truth[0], ORANGE), (ends[1, 0], WHITE)]

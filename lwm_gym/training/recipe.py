@@ -8,13 +8,15 @@ from torch import nn
 
 from ..core.storage import from_json
 from ..networks.checkpoints import Checkpointed, digest_weights
-from .objective import Objective
+from .objective import TrainingObjective
 from .schedule import FREE_SETTINGS, Schedule
 from .windows import Windows
 
 
 @dataclass(frozen=True)
 class Recipe:
+    """A run's model, schedule and inputs."""
+
     config: Any
     """The model's."""
     schedule: Schedule
@@ -22,7 +24,9 @@ class Recipe:
     """Settings, and digests of the inputs, under the names that an error gives them."""
 
     @classmethod
-    def of(cls, objective: Objective[Any], config: Any, schedule: Schedule, settings: dict[str, Any]) -> "Recipe":
+    def of(
+        cls, objective: TrainingObjective[Any], config: Any, schedule: Schedule, settings: dict[str, Any]
+    ) -> "Recipe":
         """`settings` are those that neither the objective nor the schedule knows."""
         names = repr([(recording.path.name, recording.length) for recording in objective.train.recordings])
         inputs = {
@@ -69,7 +73,7 @@ def _digest_content(windows: Windows) -> str:
     return digest.hexdigest()
 
 
-def _digest_checkpoints(objective: Objective[Any]) -> list[str]:
+def _digest_checkpoints(objective: TrainingObjective[Any]) -> list[str]:
     """Of the weights of each model that the objective was given, so that they may move but not change."""
     given = [part for part in vars(objective).values() if isinstance(part, Checkpointed)]
     # The list hides the config from the digest, because a later release may add fields to it.

@@ -11,6 +11,8 @@ Preset = Literal["mini", "paper"]
 
 @dataclass(frozen=True)
 class Schedule:
+    """The length of a run, and its optimiser's settings."""
+
     steps: int
     batch_size: int
     """Over all processes together."""

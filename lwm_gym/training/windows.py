@@ -22,21 +22,27 @@ Start = tuple[Recording, int]
 
 
 class Batch(NamedTuple):
+    """N windows, and where each was cut from."""
+
     context: Context
     future: Tensor  # (N, horizon, 48) poses, in the current pelvis frame
     starts: list[Start]
 
     def rows(self, rows: np.ndarray) -> "Batch":
+        """Those numbered `rows`, which may repeat."""
         context = self.context.rows(rows.tolist()).expand(len(rows))
         return Batch(context, self.future[rows], [self.starts[row] for row in rows])
 
     def waypoints(self, depth: bool) -> Tensor:
         """(N, 4, 2 or 3): the last pose's leaves, through each wearer's own camera."""
-        groups, points = defaultdict(list), torch.empty(len(self.future), 4, 2 + depth)
+        groups = defaultdict(list)
+        points = torch.empty(len(self.future), 4, 2 + depth)
         for row, (recording, _) in enumerate(self.starts):
             groups[recording.camera].append(row)
         for camera, rows in groups.items():
-            start, goal, offsets = self.context.poses[rows, -1], self.future[rows, -1], self.context.offsets[rows]
+            start = self.context.poses[rows, -1]
+            goal = self.future[rows, -1]
+            offsets = self.context.offsets[rows]
             points[rows] = project_waypoints(camera, start, goal, offsets, depth)
         return points
 
@@ -53,7 +59,8 @@ class Windows:
         datasets = [Dataset(folder) for folder in folders]
         if len({(dataset.header.camera, dataset.header.image_size) for dataset in datasets}) != 1:
             raise ValueError("name at least one dataset folder; several must share their camera and image size")
-        self.camera, self.horizon = replace(datasets[0].header.camera, crop=crop), horizon
+        self.camera = replace(datasets[0].header.camera, crop=crop)
+        self.horizon = horizon
         self.image_size = image_size or datasets[0].header.image_size
         self.recordings = [r for dataset in datasets for r in dataset.recordings.values() if r.length > horizon]
         if not self.recordings:
@@ -69,12 +76,14 @@ class Windows:
         return worth_planning(recording.camera, poses, self.horizon, offsets)
 
     def reframe(self, images: Tensor) -> Tensor:
+        """Images (..., 3, H, H), cropped and resized as the model takes them."""
         return reframe(images, self.image_size, self.camera.crop)
 
     def sample(self, chances: np.ndarray, context_frames: int) -> Batch:
         """A window for each of `chances`, (N,) from 0 to 1."""
         picks = np.searchsorted(self._cumulative, chances * self._cumulative[-1], side="right")
-        starts, rows = [], []
+        starts = []
+        rows = []
         for pick, number in zip(picks.tolist(), np.searchsorted(self._ends, picks, side="right").tolist(), strict=True):
             recording = self.recordings[number]
             start = pick - int(self._ends[number]) + recording.length - self.horizon

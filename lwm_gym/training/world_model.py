@@ -56,6 +56,8 @@ def psnr(images: Tensor, truth: Tensor) -> Tensor:
 
 
 class Examples(NamedTuple):
+    """A batch for PEVA: N targets, which share W contexts."""
+
     context: Context  # of W windows
     windows: Tensor  # (N,) each row's window
     actions: Tensor  # (N, 48) combined
@@ -114,7 +116,8 @@ class PevaObjective:
             self._cache = FeatureCache.fill(f"latents-{digest_weights(vae.network)}", self.train, vae.encode, place)
 
     def draw(self, share: Share) -> Examples:
-        config, frames = self.config, self.config.network.context_size
+        config = self.config
+        frames = self.config.network.context_size
         if config.context_frames:  # it will predict from fewer frames than it has room for, so it sees every length
             frames = int(share.rng.integers(1, frames + 1))
         spread = ((config.max_skip + 1) ** share.uniform()).astype(int)  # as many short skips as long ones

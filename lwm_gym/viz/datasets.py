@@ -14,7 +14,9 @@ from .overlay import ORANGE, WHITE, Tile, overlay, sheet
 def draw_dataset(dataset: Dataset, recording: str | None, rows: int, seed: int) -> Image.Image:
     """Rows of six frames, of the named `recording` or else each of a random one."""
     check_count("rows", rows, 1, 100)
-    recordings, rng, ahead = dataset.recordings, np.random.default_rng(seed), 2 * FPS
+    recordings = dataset.recordings
+    rng = np.random.default_rng(seed)
+    ahead = 2 * FPS
     tiles: list[list[Tile]] = []
     names = [name for name, one in recordings.items() if one.length > ahead]
     if not names:
@@ -22,13 +24,16 @@ def draw_dataset(dataset: Dataset, recording: str | None, rows: int, seed: int) 
     check_choice("recording", recording or names[0], names)
     for name in [recording] * rows if recording else rng.choice(names, rows, replace=rows > len(names)).tolist():
         one = recordings[name]
-        (poses, offsets), camera = one.body(), one.camera
+        (poses, offsets) = one.body()
+        camera = one.camera
         chances = worth_planning(camera, poses, ahead, offsets) + 1e-6  # mostly frames whose goal is in view
         frames = np.sort(rng.choice(len(chances), min(6, len(chances)), replace=False, p=chances / chances.sum()))
         tiles.append([])
         for frame in frames.tolist():
-            now, later = poses[frame], poses[frame + ahead]
-            waypoints, bodies = project_waypoints(camera, now, later, offsets), [(now, WHITE), (later, ORANGE)]
+            now = poses[frame]
+            later = poses[frame + ahead]
+            waypoints = project_waypoints(camera, now, later, offsets)
+            bodies = [(now, WHITE), (later, ORANGE)]
             picture = overlay(one.read("images", [frame])[0], camera, now, offsets, bodies, waypoints)
             tiles[-1].append((f"{name[:14]} at {frame / FPS:g} s", picture))
     return sheet(tiles)

@@ -16,12 +16,14 @@ from ..body.waypoints import draw_waypoints
 Colour = tuple[int, int, int]
 Tile = tuple[str, Image.Image]
 """A caption and its picture."""
-WHITE, ORANGE = (236, 238, 242), (255, 158, 66)
+WHITE = (236, 238, 242)
+ORANGE = (255, 158, 66)
 TILE = 192
 
 
 @cache
 def font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    """Pillow's own font, at `size` pixels."""
     return ImageFont.load_default(size)
 
 
@@ -52,7 +54,8 @@ def overlay(
         joints = joint_positions(pose, offsets)
         along = torch.linspace(0, 1, 9, device=pose.device)[:, None]  # a fisheye bends straight bones
         points = camera.to_camera(joints[list(PARENTS[1:]), None].lerp(joints[1:, None], along), viewer, offsets)
-        pixels, seen = (camera.image_lens.project(points) + 0.5) * picture.width, camera.lens.in_range(points)
+        pixels = (camera.image_lens.project(points) + 0.5) * picture.width
+        seen = camera.lens.in_range(points)
         for bone, shown in zip(pixels.cpu(), seen.cpu(), strict=True):
             ImageDraw.Draw(picture).line(bone[shown].flatten().tolist(), colour, 4)
     picture = picture.reduce(2)

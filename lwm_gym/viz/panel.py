@@ -20,7 +20,9 @@ TILE = 288
 """Pixels across a tile, unless the frames are larger."""
 _GAP = 8
 _CAPTION = 32
-_PAPER, _STAGE, _GRID = (22, 24, 28), (36, 39, 46), (60, 64, 74)
+_PAPER = (22, 24, 28)
+_STAGE = (36, 39, 46)
+_GRID = (60, 64, 74)
 _SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
 _LENGTHWISE = torch.cartesian_prod(torch.linspace(-6, 6, 25), torch.tensor([-6.0, 6.0]))
 _GRID_LINES = torch.cat([_LENGTHWISE, _LENGTHWISE.flip(1)])  # each line's two ends in turn, in metres
@@ -85,7 +87,8 @@ def _draw_bodies(shot: Shot, pose: Tensor, side: int) -> Image.Image:
     axes = euler_to_matrix(torch.tensor([0.0, 0.5, float(shot.start_pose[5]) + 1.0]))[:, 1:]
     held = torch.cat([start, goal, now])
     seen = torch.cat([held, held * torch.tensor([1, 1, 0]) + torch.tensor([0, 0, floor])]) @ axes
-    middle, metres = (seen.amax(0) + seen.amin(0)) / 2, max(2.2, float((seen.amax(0) - seen.amin(0)).max()) + 0.8)
+    middle = (seen.amax(0) + seen.amin(0)) / 2
+    metres = max(2.2, float((seen.amax(0) - seen.amin(0)).max()) + 0.8)
 
     def pixels(points: Tensor) -> list[tuple[float, float]]:
         return [(x, y) for x, y in (size / 2 - (points @ axes - middle) * size / metres).tolist()]
@@ -96,12 +99,14 @@ def _draw_bodies(shot: Shot, pose: Tensor, side: int) -> Image.Image:
     for line in zip(ends[::2], ends[1::2], strict=True):
         draw.line(line, _GRID, 2)
     for joints, colour in ((goal, ORANGE), (now, WHITE)):
-        points, (foot,) = pixels(joints), pixels(torch.tensor([[*joints[0, :2].tolist(), floor]]))
+        points = pixels(joints)
+        (foot,) = pixels(torch.tensor([[*joints[0, :2].tolist(), floor]]))
         draw.line([points[0], foot], colour, 2)
         draw.ellipse((foot[0] - 18, foot[1] - 8, foot[0] + 18, foot[1] + 8), outline=colour, width=3)
         for joint, parent in enumerate(PARENTS[1:], 1):
             draw.line([points[parent], points[joint]], colour, 8)
         for leaf, dot in zip(LEAVES, COLOURS, strict=True):
-            (u, v), radius = points[leaf], 17 if leaf == HEAD else 11
+            (u, v) = points[leaf]
+            radius = 17 if leaf == HEAD else 11
             draw.ellipse((u - radius, v - radius, u + radius, v + radius), dot, colour, 4)
     return image.reduce(_SMOOTHING)

@@ -52,7 +52,8 @@ def lacks_motion(path: Path) -> bool:
 def read_amass(path: Path, fps: float | None) -> Animation:
     """`fps` is for a file that states none."""
     arrays = _read_arrays(path)
-    poses, trans = arrays["poses"], arrays["trans"]
+    poses = arrays["poses"]
+    trans = arrays["trans"]
     if poses.ndim == 3 and poses.shape[2] == 3:
         poses = poses.reshape(len(poses), 3 * poses.shape[1])
     if poses.ndim != 2 or poses.shape[1] not in _WIDTHS or trans.shape != (len(poses), 3):

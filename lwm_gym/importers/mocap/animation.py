@@ -52,7 +52,8 @@ def check_values(values: np.ndarray) -> None:
 
 def animate(tracks: Iterable[Track], joints: int, frames: int, fps: float) -> Animation:
     """Forward kinematics. `tracks` come parents first, and may be made one at a time to save memory."""
-    names, parents = [], []
+    names = []
+    parents = []
     rest = np.zeros((joints + 1, 3))
     points = np.zeros((joints + 1, frames, 3))
     turns = np.empty((joints + 1, frames, 3, 3), np.float32)

@@ -45,7 +45,10 @@ def read_bvh(path: Path) -> Animation:
 
 def _read_header(lines: Iterator[str]) -> tuple[list[_Joint], int, float]:
     joints: list[_Joint] = []
-    inside, columns, frames, length = [-1], 0, 0, 0
+    inside = [-1]
+    columns = 0
+    frames = 0
+    length = 0
     for number, line in enumerate(lines, 1):
         if (length := length + len(line)) > _MAX_HEADER or len(joints) > MAX_JOINTS or len(inside) > MAX_NESTING:
             raise ValueError(f"its hierarchy is over the limits of {MAX_JOINTS} joints, {MAX_NESTING} deep, and 2 MiB")

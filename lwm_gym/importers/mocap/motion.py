@@ -48,6 +48,7 @@ class Motion:
         times = torch.from_numpy(np.arange(phase * step, last + 1e-3, step)).float()
         before = times.long().clamp(max=last)
         share = (times - before)[:, None]
-        (x0, r0), (x1, r1) = unpack(self.poses[before]), unpack(self.poses[(before + 1).clamp(max=last)])
+        (x0, r0) = unpack(self.poses[before])
+        (x1, r1) = unpack(self.poses[(before + 1).clamp(max=last)])
         turn = roma.rotvec_to_rotmat(roma.rotmat_to_rotvec(r0.mT @ r1) * share[..., None])
         return pack(x0.lerp(x1, share), r0 @ turn)

@@ -19,7 +19,8 @@ from .sensor import BINNED_SIZE, FULL_SIZE, SENSOR_FROM_UPRIGHT, mounted, uprigh
 from .take import Take
 
 INFO = Path("ep_info.pt")
-_AHEAD, _NOW = 8, 32  # the table's slim form looks 8 frames on; the full form's column 32 is the present
+_AHEAD = 8  # the table's slim form looks 8 frames on
+_NOW = 32  # the full form's column 32 is the present
 _TOLERANCE = 0.03  # image widths between the table's points and ours, at the median
 
 
@@ -31,16 +32,19 @@ def _tensors(path: Path, *keys: str) -> list[np.ndarray]:
 
 
 def read_processed(folder: Path) -> list[Take]:
+    """The takes in the track's `folder`."""
     parts, table, bones = _tensors(folder / INFO, "all_parts", "image_projection_matrix", "xsens_offsets")
     if parts.shape[1:] == (23, 2, 7) and table.shape[1:] == (65, 23, 2):
-        parts, table = parts[:, :JOINTS, 0], table[:, _NOW + _AHEAD]
+        parts = parts[:, :JOINTS, 0]
+        table = table[:, _NOW + _AHEAD]
     if (parts.shape[1:], table.shape, bones[:JOINTS].shape) != ((JOINTS, 7), (len(parts), 23, 2), (JOINTS, 3)):
         raise ValueError(
             f"{folder / INFO} has all_parts {parts.shape} and a table {table.shape}, of neither known form"
         )
     if missing := [frame for frame in range(len(parts)) if not (folder / f"images/{frame}.png").is_file()]:
         raise ValueError(f"it has {len(parts)} poses, but lacks {len(missing)} images, from images/{missing[0]}.png")
-    poses, offsets = to_poses(transforms(parts[..., :4], parts[..., 4:])), torch.tensor(bones[:JOINTS]).float()
+    poses = to_poses(transforms(parts[..., :4], parts[..., 4:]))
+    offsets = torch.tensor(bones[:JOINTS]).float()
     points, places = _sightings(poses.double(), offsets, table[:-_AHEAD, :JOINTS])
     calibration = folder / "camera_data.pt"
     camera = _calibrated(calibration, poses.double(), offsets) if calibration.exists() else _fitted(points, places)
@@ -51,7 +55,8 @@ def read_processed(folder: Path) -> list[Take]:
 
 def _sightings(poses: Tensor, offsets: Tensor, table: np.ndarray) -> tuple[Tensor, np.ndarray]:
     """Some of the table's joints, (M, 3) in the frame of the head that sees them, and where it puts them, (M, 2)."""
-    joints, head = joint_positions(poses, offsets), unpack(poses)[1][:-_AHEAD, HEAD, None]
+    joints = joint_positions(poses, offsets)
+    head = unpack(poses)[1][:-_AHEAD, HEAD, None]
     seen = (table >= 0).all(-1)
     points = rotate(head.mT, joints[_AHEAD:] - joints[:-_AHEAD, HEAD, None])[torch.from_numpy(seen)]
     some = slice(None, None, 1 + len(points) // 4000)

@@ -20,9 +20,11 @@ _MOVE = 24  # suit samples, 0.1 s: long enough to stand out from noise
 
 def read_raw(folder: Path) -> list[Take]:
     """The sequence, cut wherever the video or the tracking has a gap."""
-    suit, video = BodySuit(folder / BODY), AriaVideo(folder / "recording_head/data/data.vrs")
+    suit = BodySuit(folder / BODY)
+    video = AriaVideo(folder / "recording_head/data/data.vrs")
     trajectory = Trajectory(folder / "recording_head/mps/slam/closed_loop_trajectory.csv")
-    first, last = max(suit.times[0], video.times[0]) + _SECOND, min(suit.times[-1], video.times[-1]) - _SECOND
+    first = max(suit.times[0], video.times[0]) + _SECOND
+    last = min(suit.times[-1], video.times[-1]) - _SECOND
     if last - first < 3 * _SECOND:
         raise ValueError(
             "its body and video overlap by less than 5 s of time code; check that they are of one sequence"
@@ -35,7 +37,8 @@ def read_raw(folder: Path) -> list[Take]:
         return trajectory.world_from_device(samples), np.where(found, trajectory.worlds[samples], np.nan)
 
     samples = np.flatnonzero((suit.times >= first) & (suit.times <= last))[::_MOVE]
-    (device, worlds), head = track(suit.times[samples]), suit.segments(samples)[:, HEAD]
+    (device, worlds) = track(suit.times[samples])
+    head = suit.segments(samples)[:, HEAD]
     if not (unbroken := worlds[:-1] == worlds[1:]).any():
         raise ValueError("its trajectory does not cover its video; check that they are of one sequence")
     device_from_head = solve_hand_eye(device, head, unbroken)
@@ -43,10 +46,12 @@ def read_raw(folder: Path) -> list[Take]:
 
     # The body is looked up at each chosen frame's own time, so that a quick turn of the head stays aligned with it.
     frames = nearest(video.times, ticks := np.arange(first, last, _SECOND // FPS))
-    (device, worlds), segments = track(video.times[frames]), suit.segments(nearest(suit.times, video.times[frames]))
+    (device, worlds) = track(video.times[frames])
+    segments = suit.segments(nearest(suit.times, video.times[frames]))
     worlds[np.abs(video.times[frames] - ticks) > _GAP] = np.nan
     segments = (device @ device_from_head @ np.linalg.inv(segments[:, HEAD]))[:, None] @ segments  # undoes the drift
-    poses, offsets = to_poses(segments), measure_bones(segments)
+    poses = to_poses(segments)
+    offsets = measure_bones(segments)
 
     def take(rows: np.ndarray) -> Take:
         return Take(poses[rows], offsets, camera, lambda frame: video.picture(int(frames[rows[frame]])))

@@ -6,7 +6,8 @@ import torch
 from ...body.camera import BODY_FROM_CAMERA_AXES, Camera, Lens
 from ...body.poses import matrix_to_euler
 
-FULL_SIZE, BINNED_SIZE = 2880, 1408
+FULL_SIZE = 2880
+BINNED_SIZE = 1408
 SENSOR_FROM_UPRIGHT = np.array([[0.0, 1, 0, 0], [-1, 0, 0, 0], [0, 0, 1, 0], [0, 0, 0, 1]])
 
 
@@ -26,7 +27,8 @@ def _span(size: int, image_size: int) -> int:
 def upright_lens(params: list[float], size: int, image_size: int) -> Lens:
     """From the 15 Fisheye624 values of a calibration at `size` px, for frames recorded at `image_size`."""
     lens = Lens.from_params(params)
-    (p0, p1), (s0, s1, s2, s3) = lens.tangential, lens.prism
+    (p0, p1) = lens.tangential
+    (s0, s1, s2, s3) = lens.prism
     x, y = upright_coordinates(np.array(lens.centre), size, image_size).tolist()
     return Lens(
         lens.focal / _span(size, image_size), (x, y), lens.radial, (-p1, p0), (-s2, -s3, s0, s1), lens.max_angle
@@ -36,7 +38,8 @@ def upright_lens(params: list[float], size: int, image_size: int) -> Lens:
 def mounted(lens: Lens, head_from_camera: np.ndarray) -> Camera:
     """The camera whose upright frame has the pose `head_from_camera` (4, 4) in the head segment's frame."""
     turn = torch.from_numpy(head_from_camera[:3, :3]) @ BODY_FROM_CAMERA_AXES.T.double()
-    position, angles = head_from_camera[:3, 3].tolist(), matrix_to_euler(turn).tolist()
+    position = head_from_camera[:3, 3].tolist()
+    angles = matrix_to_euler(turn).tolist()
     if not np.linalg.norm(position) < 0.4:
         raise ValueError(f"its camera comes out {np.linalg.norm(position):.2f} m from the head; check its calibration")
     return Camera(lens, tuple(position), tuple(angles))

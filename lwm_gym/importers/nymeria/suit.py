@@ -9,7 +9,8 @@ from ...body.skeleton import FPS, JOINTS
 from ...datasets.dataset import MAX_FRAMES
 from ..segments import transforms
 
-_RATE, _SEGMENTS = 240, 23
+_RATE = 240
+_SEGMENTS = 23
 _MAX_BYTES = MAX_FRAMES // FPS * _RATE * _SEGMENTS * 4 * 8  # of one array, unpacked
 
 
@@ -31,6 +32,7 @@ class BodySuit:
         self._wxyz = _fill_dropouts(wxyz)
 
     def segments(self, samples: np.ndarray) -> np.ndarray:
+        """Each segment's 4 × 4 transform at these `samples`, in metres."""
         return transforms(self._wxyz[samples], self._positions[samples])
 
 
@@ -45,7 +47,8 @@ def _even_out(times: np.ndarray) -> np.ndarray:
 
 def _fill_dropouts(wxyz: np.ndarray) -> np.ndarray:
     """(T, J, 4), each near-zero quaternion taking the last good value, or at the start the identity."""
-    good, padded = np.linalg.norm(wxyz, axis=-1) >= 0.5, np.concatenate([np.zeros_like(wxyz[:1]), wxyz])
+    good = np.linalg.norm(wxyz, axis=-1) >= 0.5
+    padded = np.concatenate([np.zeros_like(wxyz[:1]), wxyz])
     padded[0, :, 0] = 1
     latest = np.maximum.accumulate(good * np.arange(1, len(wxyz) + 1)[:, None])
     return np.take_along_axis(padded, latest[..., None], 0)

@@ -42,6 +42,7 @@ class Trajectory:
         self._poses = table[:, 2:]
 
     def world_from_device(self, samples: np.ndarray) -> np.ndarray:
+        """(N, 4, 4): the glasses' transforms at `samples` (N,), in metres."""
         return transforms(self._poses[samples, :4], self._poses[samples, 4:])
 
 

@@ -11,12 +11,16 @@ from .sensor import SENSOR_FROM_UPRIGHT, upright_lens
 
 
 class AriaVideo:
+    """The RGB stream of a VRS file."""
+
     def __init__(self, path: Path) -> None:
         with needs_extra("aria"):
             from projectaria_tools.core import data_provider, sensor_data, stream_id
 
         provider: Any = data_provider.create_vrs_data_provider(str(path)) if path.is_file() else None
-        self._provider, self._stream, clock = provider, stream_id.StreamId("214-1"), sensor_data.TimeDomain.TIME_CODE
+        self._provider = provider
+        self._stream = stream_id.StreamId("214-1")
+        clock = sensor_data.TimeDomain.TIME_CODE
         if provider is None or str(self._stream) not in map(str, provider.get_all_streams()):
             raise ValueError(f"{path} is missing, damaged or without RGB frames; download it again")
         if not provider.supports_time_domain(self._stream, clock):
@@ -33,6 +37,7 @@ class AriaVideo:
         return np.array([self._provider.convert_from_timecode_to_device_time_ns(time) for time in times.tolist()])
 
     def picture(self, frame: int) -> Image.Image:
+        """The frame with this number, turned upright."""
         image = self._provider.get_image_data_by_index(self._stream, frame)[0]
         if not image.is_valid():
             raise ValueError(f"its RGB frame {frame} is damaged; download it again")

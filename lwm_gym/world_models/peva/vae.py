@@ -12,11 +12,14 @@ from ...core.noise import Noise, normal
 from ...networks.hub import is_hub_id, split_revision
 
 OFFICIAL_VAE = "stabilityai/sd-vae-ft-ema"
-REDUCTION, CHANNELS = 8, 4
+REDUCTION = 8
+CHANNELS = 4
 _SCALE = 0.18215
 
 
 class Vae:
+    """A diffusers `AutoencoderKL`, from a hub id or a folder."""
+
     def __init__(self, name: str, device: torch.device) -> None:
         from diffusers import AutoencoderKL  # here, because it takes seconds and pixel models do without
 

@@ -15,7 +15,8 @@ _A = np.float32(-0.75)  # the cubic's sharpness, as in torch
 @exact
 def _cubic(t: np.float32) -> tuple[np.float32, ...]:
     """The weights of four samples in a row, for a point `t` of the way from the second to the third."""
-    u, bend = _ONE - t, _A + _ONE + _ONE
+    u = _ONE - t
+    bend = _A + _ONE + _ONE
     return _A * t * u * u, u * (_ONE + t - bend * t * t), t * (_ONE + u - bend * u * u), _A * u * t * t
 
 

@@ -65,7 +65,8 @@ def _push_gradients(probes: Tensor, hits: Tensor) -> Tensor:
 @exact
 def _within_reach(discs: np.ndarray, probes: np.ndarray, reach: float) -> list[int]:
     """The discs (D, 7) that may be within `reach` metres of `probes` (P, 3), judged over the floor."""
-    x, y = probes[1, 0], probes[1, 1]
+    x = probes[1, 0]
+    y = probes[1, 1]
     reach += abs(probes[2, 0] - x) + abs(probes[2, 1] - y)
     return [
         d for d in range(len(discs)) if (discs[d, 0] - x) ** 2 + (discs[d, 1] - y) ** 2 < (reach + discs[d, 6]) ** 2
@@ -79,12 +80,19 @@ def _first_hit(
     """For `probes` and their `moves` (P, 3): the share that is free, the disc then met or -1, the probe that meets
     it, and how many metres the whole move would have gone too far along that disc's normal.
     """
-    first, met, probe, excess = 1.0, -1, 0, 0.0
+    first = 1.0
+    met = -1
+    probe = 0
+    excess = 0.0
     for d in near:
-        nx, ny, nz = discs[d, 3], discs[d, 4], discs[d, 5]
+        nx = discs[d, 3]
+        ny = discs[d, 4]
+        nz = discs[d, 5]
         for p in range(int(nz != 0), len(probes)):  # knees bend, so only what is upright stops them
             approach = -(nx * moves[p, 0] + ny * moves[p, 1] + nz * moves[p, 2])
-            x, y, z = probes[p, 0] - discs[d, 0], probes[p, 1] - discs[d, 1], probes[p, 2] - discs[d, 2]
+            x = probes[p, 0] - discs[d, 0]
+            y = probes[p, 1] - discs[d, 1]
+            z = probes[p, 2] - discs[d, 2]
             height = nx * x + ny * y + nz * z
             room = max(height - MARGIN, 0.0)
             if height < -_BEHIND or approach - room <= _SLACK or room >= first * approach:
@@ -92,7 +100,10 @@ def _first_hit(
             share = room / approach
             squared = (x + share * moves[p, 0]) ** 2 + (y + share * moves[p, 1]) ** 2 + (z + share * moves[p, 2]) ** 2
             if squared - (height - room) ** 2 < discs[d, 6] ** 2:
-                first, met, probe, excess = share, d, p, approach - room
+                first = share
+                met = d
+                probe = p
+                excess = approach - room
     return first, met, probe, excess
 
 

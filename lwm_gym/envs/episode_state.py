@@ -25,7 +25,7 @@ from .observations import Moment, Observation, to_observations
 MJE_KEYS = ("leaf_mje", "intermediate_mje", "mje")
 
 
-class Progress:
+class EpisodeState:
     """The state of one env's episode. Stepping replaces its attributes and alters none, so a shallow copy is whole."""
 
     frames_left: int

@@ -1,0 +1,139 @@
+"""Finding the goal image's camera, the arms that it shows and the way there; and the planners that use gradients."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import make, play
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lwm_agents import GradientAgent, RefineAgent
+from lwm_agents.motions import end_in, move_head
+from lwm_gym import Objective, check_agent
+from lwm_gym.body.camera import Camera
+from lwm_gym.body.kinematics import head_frame, joint_positions
+from lwm_gym.body.poses import STANDING, euler_to_matrix
+from lwm_gym.body.skeleton import DEFAULT_OFFSETS, LEFT_HAND, RIGHT_HAND
+from lwm_gym.loading.registry import HEAD_POLICIES
+from lwm_gym.locating.hands import place_arms, reach
+from lwm_gym.objectives.rotation import RotationCost
+from lwm_gym.sim.arms import draw_arms, render_arms
+
+SEEDS = st.integers(0, 2**31)
+
+
+def suite(name, **settings):
+    return make(action_mode="joint", world_model="sim", tasks=name, split="val", **settings)
+
+
+def reaching(hand, wrist):
+    return reach(STANDING[None], DEFAULT_OFFSETS, torch.tensor([hand]), wrist[None], torch.zeros(1))[0]
+
+
+@given(SEEDS, st.sampled_from([RIGHT_HAND, LEFT_HAND]), st.floats(0.2, 0.53))
+def test_an_arm_reaches_any_point_within_its_length_and_nothing_else_moves(seed, hand, metres):
+    direction = torch.nn.functional.normalize(torch.randn(3, generator=torch.Generator().manual_seed(seed)), dim=0)
+    before = joint_positions(STANDING)
+    wrist = before[hand - 2] + metres * direction
+    after = joint_positions(reaching(hand, wrist))
+    others = [joint for joint in range(15) if joint not in (hand - 1, hand)]
+    assert (after[hand] - wrist).norm() < 5e-3 and torch.allclose(after[others], before[others], atol=1e-5)
+
+
+@given(SEEDS)
+def test_an_eased_path_ends_where_it_is_told_and_begins_as_it_did(seed):
+    generator = torch.Generator().manual_seed(seed)
+    path = STANDING + 0.2 * torch.randn(1, 8, 48, generator=generator)
+    end = STANDING + 0.3 * torch.randn(1, 48, generator=generator)
+    eased = joint_positions(end_in(path, end))
+    moved = (eased - joint_positions(path)).norm(dim=-1).mean(-1)[0]
+    assert torch.allclose(eased[:, -1], joint_positions(end), atol=1e-4) and moved[0] < 0.15 * moved[-1]
+
+
+def test_the_head_ends_exactly_where_it_is_asked_to_with_the_body_under_it():
+    env = suite("look").unwrapped
+    env.reset(seed=0)
+    places = torch.tensor([[1.0, 0.3, 0.6], [0.0, -0.5, 0.55]])
+    axes = euler_to_matrix(torch.tensor([[0.0, 0.2, 0.4], [0.1, 0.0, -1.0]]))
+    ends = move_head(HEAD_POLICIES.load("head-mini", env.runtime), env.episode_state.context, places, axes)[:, -1]
+    assert torch.allclose(head_frame(ends), torch.cat([places, axes.flatten(1)], 1), atol=1e-4)
+    assert ((ends[:, :2] - places[:, :2]).norm(dim=1) < 0.3).all()
+
+
+@pytest.mark.parametrize(("hand", "wrist"), [(RIGHT_HAND, (0.45, -0.12, 1.45)), (LEFT_HAND, (0.42, 0.2, 1.55))])
+def test_the_arm_that_a_picture_shows_is_placed_and_the_other_is_left(hand, wrist):
+    truth = reaching(hand, torch.tensor(wrist))
+    room = torch.full((3, 64, 64), 0.5)
+    picture = draw_arms(room, render_arms(Camera(), 64, truth))
+    generator = torch.Generator().manual_seed(0)
+    found = place_arms(Camera(), STANDING, DEFAULT_OFFSETS, picture, generator).pose
+    misses = (joint_positions(found) - joint_positions(truth)).norm(dim=1)
+    assert misses[hand] < 0.08 and misses[RIGHT_HAND + LEFT_HAND - hand] < 1e-4
+    assert place_arms(Camera(), STANDING, DEFAULT_OFFSETS, room, generator).pose.equal(STANDING)
+
+
+@pytest.mark.parametrize(("name", "task"), [("walk", 4), ("doorway", 2)])
+def test_refine_reaches_a_far_goal_in_closed_loop_within_its_budget(name, task):
+    env = suite(name)
+    agent = RefineAgent(env, 0, world_model="reproject")
+    info = play(env, agent, options={"task": task})[-1][3]
+    assert info["initial_mje"] > 2 and info["is_success"] and agent.found and not agent.oracle
+    assert agent.model_calls == env.unwrapped.model_calls <= 4 * 384
+
+
+def test_refine_knows_when_the_goal_is_in_another_home_and_keeps_its_budget():
+    env = make(action_mode="joint", world_model="reproject", goals=1)
+    agent = RefineAgent(env, 0)
+    observation = env.reset(options={"task": 0})[0]
+    agent.plan(observation)
+    assert agent.found
+    agent.reset(0)
+    agent.plan(observation | {"goal_image": env.reset(options={"task": 1})[0]["goal_image"]})
+    assert agent.found is False and 300 < agent.model_calls <= 384
+
+
+def test_refine_depends_on_what_a_cost_does_and_not_on_its_type():
+    class Leftward(Objective):
+        def final_cost(self, rollout, goal):
+            return -rollout.poses[:, -1, 1]
+
+    env = make(action_mode="joint", world_model="reproject", goals=1)
+    observation = env.reset(options={"task": 0})[0]
+    rotation = RotationCost(Camera().lens)
+    wrapped = RefineAgent(env, 0, cost=lambda images, goal: rotation(images, goal))
+    assert np.allclose(wrapped.plan(observation), RefineAgent(env, 0).plan(observation)) and wrapped.found
+    agent = RefineAgent(env, 0, cost=Leftward())
+    agent.plan(observation)
+    assert agent.found is None and agent.iterates[-1].cost < -0.5
+
+
+def test_refine_passes_the_agent_check():
+    check_agent(lambda env: RefineAgent(env), make(action_mode="joint", world_model="reproject", goals=1))
+
+
+def test_gradient_descent_lowers_the_cost_within_its_budget(mode):
+    env = make(action_mode=mode, world_model="reproject", goals=1)
+    agent = GradientAgent(env, 0, samples=16, iterations=4)
+    action = agent.act(env.reset(options={"task": 0})[0])
+    assert action in env.action_space and agent.model_calls == env.unwrapped.model_calls == 64
+    assert agent.iterates[-1].cost < 0.95 * agent.iterates[0].cost
+
+
+def test_gradient_descent_finds_a_known_minimum_to_a_centimetre():
+    class Spot(Objective):
+        differentiable = True
+        needs_pictures = False
+
+        def final_cost(self, rollout, goal):
+            return (rollout.poses[:, -1, :3] - torch.tensor([0.5, -0.3, 0.0])).norm(dim=1)
+
+    env = make(action_mode="joint", world_model="reproject", goals=1, goal_horizon=2, constrained=False)
+    observation = env.reset(seed=0)[0]
+    agent = GradientAgent(env, 0, cost=Spot(), starts=2)
+    agent.act(observation)
+    assert agent.iterates[-1].cost < 0.01 < agent.iterates[0].cost
+
+
+def test_gradient_descent_refuses_a_model_without_gradients():
+    with pytest.raises(ValueError, match="no gradient through Simulator"):
+        GradientAgent(make(world_model="sim"))
