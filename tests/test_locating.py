@@ -14,6 +14,7 @@ from lwm_gym.body.camera import Camera
 from lwm_gym.body.kinematics import head_frame, joint_positions
 from lwm_gym.body.poses import STANDING, euler_to_matrix
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, LEFT_HAND, RIGHT_HAND
+from lwm_gym.body.success import SUCCESS_HAND
 from lwm_gym.loading.registry import HEAD_POLICIES
 from lwm_gym.locating.hands import place_arms, reach
 from lwm_gym.objectives.rotation import RotationCost
@@ -68,7 +69,7 @@ def test_the_arm_that_a_picture_shows_is_placed_and_the_other_is_left(hand, wris
     generator = torch.Generator().manual_seed(0)
     found = place_arms(Camera(), STANDING, DEFAULT_OFFSETS, picture, generator).pose
     misses = (joint_positions(found) - joint_positions(truth)).norm(dim=1)
-    assert misses[hand] < 0.08 and misses[RIGHT_HAND + LEFT_HAND - hand] < 1e-4
+    assert misses[hand] < SUCCESS_HAND and misses[RIGHT_HAND + LEFT_HAND - hand] < 1e-4
     assert place_arms(Camera(), STANDING, DEFAULT_OFFSETS, room, generator).pose.equal(STANDING)
 
 

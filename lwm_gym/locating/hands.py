@@ -17,6 +17,7 @@ from ..sim.arms import arm_likeness, render_arms
 _FIRST_SAMPLES = 96
 _LATER_SAMPLES = 32
 _LATER_ROUNDS = 3
+_NARROWING = 0.65  # of the spread, each round
 _ELITES = 6  # of the first round, and half as many in each later one
 _LEAST_SHOWN = 0.002  # share of the picture
 _LEAST_GAIN = 0.15  # in misfit, for which an arm is moved
@@ -102,7 +103,7 @@ def place_arms(camera: Camera, pose: Tensor, offsets: Tensor, goal: Tensor, gene
             costs, order = misfit(poses).sort()
             renders += len(costs)
             kept = order[: max(1, _ELITES >> number)].repeat(_LATER_SAMPLES)[:_LATER_SAMPLES]
-            spread = (torch.arange(len(kept)) > 0).to(pose)[:, None] * 0.65**number
+            spread = (torch.arange(len(kept)) > 0).to(pose)[:, None] * _NARROWING**number
             hands = hands[kept.cpu()]
             wrists = wrists[kept] + 0.06 * spread * normal(len(kept), 3)
             swivels = swivels[kept] + 0.35 * spread[:, 0] * normal(len(kept))
