@@ -15,7 +15,7 @@ from lwm_gym.datasets.dataset import Dataset, Header, Labels
 from lwm_gym.datasets.sources import archive_files
 from lwm_gym.evaluation.leakage import find_leak
 from lwm_gym.importers.replay import SOURCE_DIGITS, record_actor
-from lwm_gym.loading.registry import BUNDLED, POLICIES, WORLD_MODELS
+from lwm_gym.loading.registry import BUNDLED, HEAD_POLICIES, POLICIES, WORLD_MODELS
 from lwm_gym.sim.homes import TRAINING_HOMES, UNSEEN_HOMES
 from lwm_gym.tasks.benchmark import Manifest
 
@@ -33,7 +33,8 @@ def recordings(folder, *clips):
 
 @pytest.mark.parametrize("name", [path.parent.name for path in BUNDLED.glob("*/config.json")])
 def test_every_bundled_checkpoint_lists_its_recordings(name):
-    trained_on = (POLICIES if name in POLICIES.bundled else WORLD_MODELS).read(name).trained_on
+    (kind,) = (kind for kind in (POLICIES, HEAD_POLICIES, WORLD_MODELS) if name in kind.bundled)
+    trained_on = kind.read(name).trained_on
     assert {"actor-0-1-1", archive_files()["cmu_12_01"]} <= trained_on
     held_out = {task.clip_sha256[:SOURCE_DIGITS] for side in ("val", "test") for task in Manifest.load(side).tasks}
     assert not trained_on & held_out

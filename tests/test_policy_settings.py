@@ -40,7 +40,9 @@ def load(tmp_path_factory):
 
 def test_the_horizon_is_the_runs(load):
     policy = load(PAPER | {"len_traj_pred": 12})
-    context = Context(torch.zeros(1, 1, 3, 224, 224, dtype=torch.uint8), torch.zeros(1, 1, 48), DEFAULT_OFFSETS[None])
+    context = Context.from_path(
+        torch.zeros(1, 1, 3, 224, 224, dtype=torch.uint8), torch.zeros(1, 1, 48), DEFAULT_OFFSETS[None]
+    )
     assert policy.lift(context, torch.zeros(1, 8), seeded_noise(0, 1)).shape == (1, 12, 48) and policy.frames == 12
     assert policy.trained_on == {UNLISTED_NYMERIA}
 

@@ -59,7 +59,8 @@ def disk_full(room):
 
 
 def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    """All but the records of when each agent was last run."""
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.parent.name != "episodes"}
 
 
 @pytest.mark.parametrize(
@@ -76,7 +77,7 @@ def test_a_full_disk_is_an_error_that_loses_nothing(command, first, more, tmp_pa
         lwm(*job, first)
     else:
         with monkeypatch.context() as patch, pytest.raises(SystemExit, match="130"):
-            patch.setattr("lwm_gym.training.loop._log", lambda *_: signal.raise_signal(signal.SIGINT))
+            patch.setattr("lwm_gym.training.loop._log", lambda *_: signal.default_int_handler(signal.SIGINT, None))
             lwm(*job)
     before = contents(tmp_path)
     with disk_full(300), pytest.raises(SystemExit, match="1"):

@@ -5,6 +5,7 @@ import random
 import numpy as np
 import pytest
 import torch
+import torch
 from conftest import make, same
 
 from lwm_agents import CEMAgent, CMAAgent, ICEMAgent, MPPIAgent, PaperCEMAgent, RefineAgent
@@ -117,5 +118,5 @@ def test_common_noise_gives_equal_plans_equal_costs():
     for common in (False, True):
         agent = CEMAgent(env, 0, common_noise=common, caution=0, fidelity="standard")
         outlook = agent.lookahead.observe(observation)
-        spreads.append(np.ptp(agent.score(outlook, np.full((4, 1, 8), 0.1), "waypoint")[1], axis=0).max())
+        spreads.append(np.ptp(agent.score(outlook, torch.full((4, 1, 8), 0.1), "waypoint")[1], axis=0).max())
     assert spreads[1] < 1e-6 < spreads[0]

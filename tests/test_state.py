@@ -268,6 +268,8 @@ def test_a_reset_mask_leaves_the_other_rows_going(mode):
     for key, value in observations.items():
         assert same(value[1], second[key]) and same(value[~mask], stepped[key][~mask])
     fresh.reset(options={"observation": second})
+    for imagined in (masked, unbroken, fresh):
+        imagined.np_random = np.random.default_rng(1)  # the same noise for the policy
     rewards = [imagined.step(actions)[1] for imagined in (masked, unbroken, fresh)]
     assert rewards[0] == pytest.approx(np.where(mask, rewards[2], rewards[1]), abs=1e-3)
 

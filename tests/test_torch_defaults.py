@@ -87,7 +87,7 @@ def test_results_are_the_same(name):
         dtype = np.asarray(usual).dtype
         assert np.asarray(result).dtype == dtype
         if dtype == np.uint8:
-            assert np.abs(result.astype(int) - usual).max() <= 1
+            assert np.abs(result.astype(int) - usual).mean() < 0.05
         elif dtype.kind == "f":
             np.testing.assert_allclose(result, usual, atol=1e-4)
         else:

@@ -149,7 +149,7 @@ def test_fine_tuning_starts_from_the_checkpoint_and_refuses_what_does_not_fit(ac
     lwm("train world-model --init peva-mini", *job, tmp_path / "tuned")
     before = make().unwrapped.dynamics.world_model
     after = make(world_model=tmp_path / "tuned").unwrapped.dynamics.world_model
-    assert 0 < (before.network.pos_embed - after.network.pos_embed).abs().max() < 1e-3
+    assert 0 < (before.weights.network.pos_embed - after.weights.network.pos_embed).abs().max() < 1e-3
     assert before.trained_on < after.trained_on
     official = save_peva(tmp_path / "official", vae, inference={"crop": 1})
     for words, message in [

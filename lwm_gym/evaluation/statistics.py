@@ -83,6 +83,12 @@ def _success(episode: Episode) -> float:
     return float(np.mean([outcome.success for outcome in episode.outcomes]))
 
 
+def _success_rate(run: Sequence[Episode]) -> Estimate:
+    """Episodes that store no outcomes keep the interval that their release reported."""
+    rate = mean_by_clip(list(map(_success, run)), run)
+    return widen_unanimous(rate, [episode.clip for episode in run]) if run[0].outcomes else rate
+
+
 def _efficiency(run: Sequence[Episode]) -> Estimate | None:
     if not all(episode.outcomes for episode in run):
         return None
@@ -104,7 +110,7 @@ def _row(run: Sequence[Episode], baseline: Sequence[Episode]) -> Row:
         gap_to_first=mean_by_clip(final - _final_mje(baseline), run),
         model_calls=float(np.mean(calls)) if calls else None,
         seconds=float(np.mean([episode.seconds for episode in run])),
-        success=widen_unanimous(mean_by_clip(list(map(_success, run)), run), [episode.clip for episode in run]),
+        success=_success_rate(run),
         efficiency=_efficiency(run),
         failures=sum(episode.failure is not None for episode in run),
         best_iteration=_by_ground_truth(run, "mje"),

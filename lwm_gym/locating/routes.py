@@ -79,7 +79,8 @@ class Routes:
 
     def _count(self, weights: np.ndarray, blur: float) -> np.ndarray:
         """(side, side): the sum in each cell of the points' `weights`, spread over `blur` cells."""
-        return gaussian_filter(np.histogram2d(*self._points.T, _SIDE, [(0, _SIDE)] * 2, weights=weights)[0], blur)
+        sums = np.histogramdd(self._points, _SIDE, [(0, _SIDE)] * 2, weights=weights)[0]
+        return gaussian_filter(sums, blur)
 
     def _cells(self, places: np.ndarray) -> np.ndarray:
         return np.rint((places - self._here) / _CELL).astype(int) + _SIDE // 2
