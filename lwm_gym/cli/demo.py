@@ -87,10 +87,10 @@ def demo(
             small = make(goals=goals, history=_HISTORY)
             number = _best_remembered(small, rng)
             size = image_size or small.dynamics.world_model.at_size(_IMAGE_SIZE).image_size
-            env = make(goals=goals, history=_HISTORY, image_size=size)
+            env = make("joint", goals=goals, history=_HISTORY, image_size=size)
             with RecordEpisodes(env, out) as recorder:
-                agent = AgentSpec.parse("cem", "waypoint").build(recorder)
-                filmed = run_episode(recorder, agent, "cem", env.tasks.sample(rng, number), number, seed)
+                agent = AgentSpec.parse("refine", "joint").build(recorder)
+                filmed = run_episode(recorder, agent, "refine", env.tasks.sample(rng, number), number, seed)
         source = make(goals=1).tasks
         compared = [source.sample(rng) for _ in range(num_tasks)]
         bar = progress.add_task("Comparing agents", total=len(specs) * num_tasks)
@@ -108,7 +108,7 @@ def demo(
     print_table(table, intervals=False)
     results.print(
         f"Planners had {_ITERATIONS} × {_SAMPLES} model calls, not the usual 6 × 64. So few tasks give only a rough "
-        f"ranking; `lwm eval` gives intervals.\nVideo of CEM at the usual budget, on the best remembered "
+        f"ranking; `lwm eval` gives intervals.\nVideo of RefineAgent at the usual budget, on the best remembered "
         f"of up to {_CANDIDATES} tasks: {recorder.paths[0]}",
         soft_wrap=True,
     )
