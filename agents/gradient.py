@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.prior import Prior
+from lwm_gym.core.torch_defaults import torch_defaults
 from lwm_gym.envs.lookahead import GRADIENT_CALLS
 
 from .planner import SearchAgent
@@ -60,6 +61,7 @@ class GradientAgent(SearchAgent):
         """Chooses the starts."""
         return _Descent(candidates[0], belief.std, plans=candidates[: self.starts], cost=costs[0])
 
+    @torch_defaults(grad=True)
     def minimise(self, cost: Callable[[Tensor], Tensor], belief: Prior, iterations: int) -> list[Iteration]:
         trace = super().minimise(cost, belief, 1)
         first = trace[0].belief
@@ -70,7 +72,6 @@ class GradientAgent(SearchAgent):
         optimiser = torch.optim.Adam([scaled], self.learning_rate, betas=(0.5, 0.9), eps=1e-12)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, steps)
 
-        @torch.enable_grad()
         def score(_: np.ndarray) -> np.ndarray:
             costs = cost((scaled * spread).clamp(-1, 1))
             # A cost that the plans do not touch, as when all waypoints are masked, has no slope.

@@ -16,6 +16,7 @@ from lwm_gym.core.errors import check_count
 from lwm_gym.core.images import resize, to_float
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.records import Iterate
+from lwm_gym.core.torch_defaults import torch_defaults
 from lwm_gym.envs.lookahead import Lookahead, Outlook
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
@@ -74,6 +75,7 @@ class RefineAgent(CEMAgent):
         if locate and affordable and (self.search_mode, self.action_mode) == ("waypoint", "joint"):
             self._prepare_locating(head_policy)
 
+    @torch_defaults()
     def _prepare_locating(self, head_policy: str | Path) -> None:
         runtime = unwrap(self.env).runtime
         dynamics = self.lookahead.dynamics
@@ -107,6 +109,7 @@ class RefineAgent(CEMAgent):
         plan = self.search_plan(outlook, max(1, iterations - refinements))
         return self._correct(outlook, plan, refinements) if refinements else plan
 
+    @torch_defaults(grad=False)
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
         """One waypoint action's worth of joint actions; or None, if sampling is the better way."""
         self.found = None
@@ -147,7 +150,6 @@ class RefineAgent(CEMAgent):
         self.model_calls += len(plans)
         return self.lookahead.score(outlook, plans, self.draw_seed(), "joint").costs.cpu()
 
-    @torch.no_grad()
     def _cost_of_goal(self, outlook: Outlook) -> float:
         """The cost of seeing the goal image itself."""
         model = self.lookahead.dynamics.world_model

@@ -1,14 +1,11 @@
 #!/usr/bin/env bash
-# Runs the built-in agents on the planning benchmark, in both sets of homes. Run it again to resume.
+# Runs the built-in agents on the planning benchmark in unseen homes, as docs/results.md reports it. It resumes.
 # Usage: scripts/benchmark.sh MOCAP WORK
 set -euo pipefail
-mocap=$1 work=$2
-blind=(unconditioned prior-mean mean-motion@joint random)
+mocap=$1
+work=$2
 
-for homes in training unseen; do
-    lwm data benchmark "$mocap" --homes "$homes" --out "$work/tasks-$homes"
-done
-lwm eval --tasks "$work/tasks-training" --out "$work/training" \
-    --agent cem mppi icem cma refine@joint cem@joint "${blind[@]}" refine@joint,world_model=sim
-lwm eval --tasks "$work/tasks-unseen" --out "$work/unseen" \
-    --agent cem cem@joint "${blind[@]}" refine@joint,world_model=reproject
+lwm data benchmark "$mocap" --homes unseen --out "$work/tasks"
+lwm eval --tasks "$work/tasks" --out "$work/results" \
+    --agent cem refine@joint refine@joint,world_model=reproject cem@joint,samples=16 unconditioned \
+    refine@joint,world_model=sim gradient,samples=16 cem,samples=16

@@ -18,4 +18,11 @@ lwm train depth --steps $((7000 * longer)) "${shared[@]}" --out "$work/depth"
 lwm train world-model --steps $((5000 * longer)) "${shared[@]}" --out "$work/peva" --guide "$work/depth"
 lwm train world-model --steps $((3000 * longer)) --learning-rate 1e-3 "${shared[@]}" --out "$work/peva-sharp" \
     --init "$work/peva" --perceptual
-python "$(dirname "$0")/bundle.py" "$work"/{policy-varied,depth,peva-sharp}
+
+# The head policy has little use for pictures or homes, so it takes a tiny encoder and fewer replays.
+lwm data import "$mocap/train" --out "$work/few-replays" --replays 2
+lwm data generate --out "$work/short-actor" --recordings 115 --frames 120
+lwm train policy --model.goal head --model.waypoint-masking 0 --model.width 96 --model.unet-widths 64 96 \
+    --model.encoder-options.patch-size 64 --model.encoder-options.embed-dim 8 --steps 2500 --batch-size 128 \
+    --data "$work/few-replays" "$work/short-actor" --val "$work/val" "$@" --out "$work/head"
+python "$(dirname "$0")/bundle.py" "$work"/{policy-varied,head,depth,peva-sharp}

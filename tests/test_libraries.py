@@ -146,5 +146,5 @@ def test_check_world_model_feeds_a_model_on_its_device(weights, device, expected
 
 
 def test_bench_runs_in_bfloat16(capsys):
-    lwm("bench --precision bfloat16 --only peva plan --size S/2 --steps 1 --context-frames 1 --samples 1")
+    lwm("bench --precision bfloat16 --only peva plan --size S/2 --steps 2 --context-frames 1 --samples 1")
     assert "peva_k1" in capsys.readouterr().out

@@ -5,7 +5,6 @@ import random
 import numpy as np
 import pytest
 import torch
-import torch
 from conftest import make, same
 
 from lwm_agents import CEMAgent, CMAAgent, ICEMAgent, MPPIAgent, PaperCEMAgent, RefineAgent

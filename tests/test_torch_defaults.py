@@ -9,7 +9,7 @@ import torch
 from conftest import make, same
 from torch.utils._pytree import tree_leaves
 
-from lwm_agents import CEMAgent, MeanMotionAgent, RandomAgent, RefineAgent
+from lwm_agents import CEMAgent, GradientAgent, MeanMotionAgent, RandomAgent, RefineAgent
 from lwm_agents.base import Agent
 from lwm_gym import GoalEnv, Lookahead, Scorer, check_agent, check_world_model, imagine
 
@@ -68,6 +68,17 @@ def use_everything():
         env.step(actions[0]),
         env.render(),
     ]
+
+
+def test_the_planners_that_locate_and_descend_plan_the_same_under_several_settings_at_once():
+    def plans():
+        env = make(action_mode="joint", world_model="reproject", goals=1)
+        observation = env.reset(options={"task": 0})[0]
+        return [agent.plan(observation) for agent in (RefineAgent(env, 0), GradientAgent(env, 0, samples=2))]
+
+    with SETTINGS["autocast"](), SETTINGS["float64"](), SETTINGS["inference"]():
+        results = plans()
+    assert same(results, plans())
 
 
 usual_results = cache(use_everything)

@@ -1,6 +1,5 @@
 """Shortest walking routes on a grid over a home's floor."""
 
-import math
 from functools import lru_cache
 
 import numpy as np
@@ -13,7 +12,6 @@ from .solids import FLOOR_COVERING
 
 _CELL = 0.1
 _BODY_RADIUS = 0.36
-_TIGHTEST = 0.15  # metres from furniture that a shortest walk keeps
 
 
 class FloorPlan:
@@ -38,7 +36,6 @@ class FloorPlan:
         labels = connected_components(graph, directed=False)[1]
         keep = np.flatnonzero(labels == np.bincount(labels).argmax())
         self.points: np.ndarray = cells[keep] * _CELL  # (M, 2) metres
-        self._room = room  # metres from each cell to the nearest obstacle
         self._graph = graph[keep][:, keep]
 
     def nearest(self, xy: np.ndarray) -> int:
@@ -52,21 +49,6 @@ class FloorPlan:
         while following[path[-1]] >= 0:
             path.append(following[path[-1]])
         return self.points[path]
-
-    def shortest_walk(self, start: np.ndarray, end: np.ndarray) -> float:
-        """Metres from `start` to `end` (2,): the route, pulled taut round the furniture."""
-        corners = np.vstack([start, self.route(start, end), end])
-        shares = np.linspace(0, 1, 2 * max(self._room.shape))[:, None, None]
-        metres = 0.0
-        while len(corners) > 1:
-            lines = corners[0] + shares * (corners[1:] - corners[0])
-            cells = (lines / _CELL).round().astype(int).clip(0, np.subtract(self._room.shape, 1))
-            room = self._room[cells[..., 0], cells[..., 1]]
-            clear = room.min(0) >= np.minimum(room[[0, -1]].min(0), _TIGHTEST)  # an end itself may be tighter
-            corner = 1 + max(np.flatnonzero(clear), default=0)
-            metres += math.dist(corners[0], corners[corner])
-            corners = corners[corner:]
-        return metres
 
 
 floor_plan = lru_cache(maxsize=256)(FloorPlan)

@@ -33,12 +33,6 @@ def _probes(poses: Tensor) -> tuple[np.ndarray, np.ndarray]:
     return torch.cat([joints[:, _PROBES], leg_points(joints)], 1).numpy(), np.array(margins)
 
 
-def is_clear(home: Home, poses: Tensor) -> bool:
-    """Whether the motion (T, 48), in the home's frame, keeps its distance from walls and furniture."""
-    points, margins = _probes(poses)
-    return _clear(home, points, margins)
-
-
 def _clear(home: Home, points: np.ndarray, margins: np.ndarray) -> bool:
     # Midpoints too: a run covers a metre between frames, enough to pass through a wall unnoticed.
     parts = (points[:: max(1, len(points) // 3)], points, (points[1:] + points[:-1]) / 2)
