@@ -23,6 +23,8 @@ from .walking import walk
 
 _LEAST_EVIDENCE = 0.08
 _LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
+_STRONG_EVIDENCE = 0.45
+_EVIDENCE_A_METRE = 0.8  # less will do for a camera near where standing still or carrying on would leave it
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _NEARBY = 1.0  # metres within which a view counts as taken from here
@@ -35,7 +37,7 @@ class Finding(NamedTuple):
     """What came of a search for the goal's camera."""
 
     paths: list[Tensor]  # poses (frames, 48) to each camera that is credible, if any is
-    evidence: float  # for the best camera
+    is_sure: bool  # whether the evidence for the best camera is strong, for how far from the usual it lies
     calls: int
 
 
@@ -48,14 +50,14 @@ class Finder:
         self._policy = policy
 
     def find(self, outlook: Outlook, guesses: Tensor, seed: int) -> Finding:
-        """From the poses `guesses` (N, 48), which are where the body might well end."""
+        """From the poses `guesses` (N, 48), which are where the body might well end. The first carries on."""
         context = outlook.moment.context
         offsets = context.offsets[0]
         memory: Memory = outlook.situation.state.latent[0]
         here = self._camera.extrinsics(context.path[0, -1], offsets)[0]
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
         cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
-        motions = outlook.moment.frames_left // self._policy.frames
+        motions = math.ceil(outlook.moment.frames_left / self._policy.frames)
         needed = _LEAST_WITH_TIME if motions > 1 else _LEAST_EVIDENCE
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
@@ -69,7 +71,8 @@ class Finder:
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
             calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
-        return Finding(paths, float(evidence[0]), calls)
+        detour = float((torch.stack([here, guessed.origins[0]]) - cameras.origins[0]).norm(dim=1).min())
+        return Finding(paths, bool(evidence[0] > min(_STRONG_EVIDENCE, _EVIDENCE_A_METRE * detour)), calls)
 
     def explore(self, outlook: Outlook) -> Tensor:
         """Poses (frames, 48) that show more of the home: a walk to a promising place, or first a look round."""
@@ -86,12 +89,14 @@ class Finder:
         if gap > _WIDEST_GAP and likeness < _PROMISING:
             leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
             rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
-            return turn_on_the_spot(pose, min(leftward, rightward, key=abs), self._policy.frames)
+            return turn_on_the_spot(
+                pose, torch.linspace(0, min(leftward, rightward, key=abs), self._policy.frames + 1)[1:]
+            )
         route = routes.to(place)
         heading = route[-1] - route[max(0, len(route) - 6)]
         height = head_frame(pose, context.offsets[0])[2]
         axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
-        motions = outlook.moment.frames_left // self._policy.frames
+        motions = math.ceil(outlook.moment.frames_left / self._policy.frames)
         return walk(self._policy, context, route, pose.new_tensor([*route[-1], height]), axes, motions)
 
     def _walk(self, outlook: Outlook, place: Tensor, axes: Tensor, motions: int) -> Tensor:

@@ -1,5 +1,7 @@
 """Whole-body motions that end with the head where it is asked to be. Poses are in the episode frame."""
 
+import math
+
 import roma
 import torch
 from torch import Tensor
@@ -10,6 +12,9 @@ from lwm_gym.body.skeleton import HEAD
 from lwm_gym.core.noise import seeded_noise
 from lwm_gym.core.records import Context
 from lwm_gym.policy.model import Policy
+
+_GLANCE = math.radians(95)
+_AT_REST = 0.03  # metres a frame
 
 
 def ease(frames: int, like: Tensor) -> Tensor:
@@ -46,8 +51,17 @@ def move_head(policy: Policy, context: Context, places: Tensor, axes: Tensor) ->
     return end_in(paths, pack(positions + misses, rotations))
 
 
-def turn_on_the_spot(pose: Tensor, angle: float, frames: int) -> Tensor:
-    """(frames, 48): the body at `pose` (48,), turned evenly through `angle` radians."""
+def turn_on_the_spot(pose: Tensor, angles: Tensor) -> Tensor:
+    """(T, 48): the body at `pose` (48,), turned to the left by each of `angles` (T,) radians."""
     position, rotations = unpack(pose)
-    turns = yaw_matrix(angle * torch.arange(1, frames + 1).to(pose) / frames)
-    return pack(position.expand(frames, -1), turns[:, None] @ rotations)
+    return pack(position.expand(len(angles), -1), yaw_matrix(angles.to(pose))[:, None] @ rotations)
+
+
+def glance(pose: Tensor, frames: int) -> Tensor:
+    """(frames, 48): from `pose` (48,) to the left, to the right, and back."""
+    return turn_on_the_spot(pose, _GLANCE * (math.tau * torch.arange(1, frames + 1) / frames).sin())
+
+
+def is_at_rest(context: Context) -> bool:
+    """Whether the pelvis has barely moved in the last frame."""
+    return bool(context.poses[0, -2, :3].norm() < _AT_REST)

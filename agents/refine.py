@@ -28,15 +28,15 @@ from .caution import USUAL_CAUTION
 from .cem import CEMAgent
 from .correction import SPREAD, STANDING_STILL, correct
 from .finding import Finder
+from .motions import glance, is_at_rest
 from .search import leaders, search
 
 LOCATING_CALLS = 384
 """The least budget with which it locates the goal. That takes up to 260 calls, and the rest is for sampling."""
 _GUESSES = 64  # motions of the policy, from whose ends the goal's camera is sought
 _PROBES = 16  # of those, rolled out to learn what the cost makes of ordinary motions
-_STRONG_EVIDENCE = 0.45
 _CLEARLY_BETTER = 0.8  # times the cost of standing still and of carrying on
-_VETO = 2.0  # times the probes' median cost
+_VETO = 1.5  # times the dearest probe's cost
 _ROUNDING = 0.01
 
 
@@ -90,6 +90,8 @@ class RefineAgent(CEMAgent):
         if policy.frames == dynamics.lifting.frames:
             self._finder = Finder(depth, policy)
             self._survey = Lookahead(self.env, world_model=Reproject(depth), cost="rotation")
+            # An env that is itself a learned model would only make up what a glance shows.
+            self._sees_the_room = unwrap(self.env).dynamics.world_model.oracle
             self.trained_on |= depth.trained_on | policy.trained_on
 
     def notice(self, observation: Observation) -> None:
@@ -101,7 +103,8 @@ class RefineAgent(CEMAgent):
         outlook = self.remember(self.lookahead, observation)
         calls_before = self.model_calls
         if self._survey:
-            self.check_whole_actions(outlook)
+            if 2 * outlook.moment.frames_left != self.lookahead.dynamics.lifting.frames:  # as after a glance
+                self.check_whole_actions(outlook)
             if (plan := self._plan_by_locating(outlook, self.remember(self._survey, observation))) is not None:
                 return plan
         iterations = self.iterations - math.ceil((self.model_calls - calls_before) / self.samples)
@@ -111,7 +114,7 @@ class RefineAgent(CEMAgent):
 
     @torch_defaults(grad=False)
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
-        """One waypoint action's worth of joint actions; or None, if sampling is the better way."""
+        """At most one waypoint action's worth of joint actions; or None, if sampling is the better way."""
         self.found = None
         pose = outlook.situation.state.pose
         lifting = self.lookahead.dynamics.lifting
@@ -124,24 +127,41 @@ class RefineAgent(CEMAgent):
         probed = self._costs(outlook, probes) - least
         if not (probed.min() >= -_ROUNDING * probed.median() and probed.median() > 0):
             return None
-        paths, evidence, calls = self._finder.find(survey, integrate(pose, guesses)[:, -1], self.draw_seed())
+        paths, is_sure, calls = self._finder.find(survey, integrate(pose, guesses)[:, -1], self.draw_seed())
         self.model_calls += calls
         self.lookahead.count_calls(calls)
-        has_time = outlook.moment.frames_left > lifting.frames
-        exploring = has_time and not paths
-        if exploring:
-            paths = [self._finder.explore(survey)]
-        motions = [actions_along(torch.cat([pose, path])) for path in paths]
-        costs = [float(self._costs(outlook, motion[None])) for motion in motions]
+        frames_left = outlook.moment.frames_left
+        if frames_left > lifting.frames and not paths:
+            self.found = False
+            return self._follow(*self._cheapest(outlook, [self._finder.explore(survey)]))
         # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
-        trusted = has_time or evidence > _STRONG_EVIDENCE
-        limit = float(_VETO * probed.median() if trusted else _CLEARLY_BETTER * probed[:2].min())
-        self.found = not exploring and min(costs, default=math.inf) - least <= limit
-        if not (self.found or exploring):
-            return None
-        plan = joint_action(motions[np.argmin(costs)][: lifting.frames].cpu().numpy())
+        trusted = is_sure or frames_left != lifting.frames
+        limit = least + float(_VETO * probed.max() if trusted else _CLEARLY_BETTER * probed[:2].min())
+        cost, motion = self._cheapest(outlook, paths)
+        self.found = cost <= limit
+        if self.found:
+            return self._follow(cost, motion)
+        if frames_left < lifting.frames:
+            return self._follow(*self._cheapest(outlook, [integrate(pose, guesses[:1])[0]]))
+        if frames_left == lifting.frames and self._sees_the_room and is_at_rest(outlook.moment.context):
+            return self._follow(*self._cheapest(outlook, [glance(pose[0], frames_left // 2)]))
+        return None
+
+    def _cheapest(self, outlook: Outlook, paths: list[Tensor]) -> tuple[float, Tensor]:
+        """The cost and the joint actions (T, 48) of the best of `paths`, each hurried if it is longer than the time."""
+        pose = outlook.situation.state.pose
+        best = (math.inf, pose[:0])
+        for path in paths:
+            stride = math.ceil(len(path) / outlook.moment.frames_left)
+            motion = actions_along(torch.cat([pose, path[stride - 1 :: stride]]))
+            best = min(best, (float(self._costs(outlook, motion[None])), motion), key=lambda scored: scored[0])
+        return best
+
+    def _follow(self, cost: float, motion: Tensor) -> np.ndarray:
+        """The env actions for as much of `motion` (T, 48) as is followed before planning again."""
+        plan = joint_action(motion[: self.lookahead.dynamics.lifting.frames].cpu().numpy())
         self.trace = []
-        self.iterates = [Iterate(plan, min(costs))]
+        self.iterates = [Iterate(plan, cost)]
         return plan
 
     def _costs(self, outlook: Outlook, motions: Tensor) -> Tensor:

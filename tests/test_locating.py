@@ -82,6 +82,14 @@ def test_refine_reaches_a_far_goal_in_closed_loop_within_its_budget(name, task):
     assert agent.model_calls == env.unwrapped.model_calls <= 4 * 384
 
 
+@pytest.mark.parametrize(("task", "glances"), [(1, False), (13, True)])
+def test_refine_turns_to_a_goal_and_first_glances_round_if_it_is_out_of_sight(task, glances):
+    env = suite("look")
+    agent = RefineAgent(env, 0, world_model="reproject")
+    info = play(env, agent, options={"task": task})[-1][3]
+    assert info["is_success"] and len(agent.iterates[-1].plan) == (4 if glances else 8)
+
+
 def test_refine_knows_when_the_goal_is_in_another_home_and_keeps_its_budget():
     env = make(action_mode="joint", world_model="reproject", goals=1)
     agent = RefineAgent(env, 0)

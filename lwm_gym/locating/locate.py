@@ -8,7 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from ..body.poses import STANDING
+from ..body.camera import BODY_FROM_CAMERA_AXES
+from ..body.poses import STANDING, euler_to_matrix
 from ..core.images import to_float
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import Keyframes
@@ -22,6 +23,8 @@ SWEEP_CALLS = 32
 SMALL_PICTURE_CALLS = 0.25
 """What a warp or a drawing of 32 px or less counts as: the share that it has of a 64 px picture's pixels."""
 _MOST_KEYFRAMES = 8
+_HEADINGS = 30
+_PITCHES = (0.05, 0.3, 0.55)  # radians below the horizon
 
 
 class Located(NamedTuple):
@@ -42,7 +45,8 @@ def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesse
     turned = _turn_to_match(memory, goal)
     keyframes = _showing(memory, Cameras.join([swept, turned]))
     coarse, fine = (Registration(lens, keyframes, goal, log_depth, size) for size in (16, 32))
-    cameras = Cameras.join([swept, turned, _best(coarse, guesses, count=8)])
+    on_the_spot = _best(coarse, _look_round(here), count=4)
+    cameras = Cameras.join([swept, turned, on_the_spot, _best(coarse, guesses, count=8)])
     cameras = _best(coarse, coarse.refine(cameras, steps=6, slack=3), count=6)
     cameras = _best(fine, fine.refine(cameras, steps=5, slack=1.5), count=3)
     cameras = fine.refine(cameras, steps=4, slack=1)
@@ -61,6 +65,13 @@ def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:
     recent = memory.keyframes.rows(slice(-4, None))
     turns = align(memory.lens, make_pyramid(to_float(recent.images)), make_pyramid(goal[None])).turn
     return Cameras.at(recent.origins, recent.axes @ roma.rotvec_to_rotmat(turns).mT)
+
+
+def _look_round(here: Tensor) -> Cameras:
+    """Cameras at `here` (3,) with no roll, at every heading and the usual pitches."""
+    headings = torch.arange(_HEADINGS) * math.tau / _HEADINGS
+    angles = torch.cartesian_prod(torch.zeros(1), torch.tensor(_PITCHES), headings).to(here)
+    return Cameras.at(here.expand(len(angles), -1), euler_to_matrix(angles) @ BODY_FROM_CAMERA_AXES.to(here))
 
 
 def _showing(memory: Memory, cameras: Cameras) -> Keyframes:
