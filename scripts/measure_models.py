@@ -105,7 +105,10 @@ def main(
         large.reset(options={"task": number})
         measure_predictions(small, large, models, figures)
     for name in models:
-        env = LiftedEgoEnv("joint", name, tasks=tasks, goals=1, goal_deadline=64, cost="pixel", device="cpu")
+        # A body that a wall stopped would not come back to where it began.
+        env = LiftedEgoEnv(
+            "joint", name, tasks=tasks, goals=1, goal_deadline=64, cost="pixel", constrained=False, device="cpu"
+        )
         for number in numbers[:memory_tasks]:
             measure_memory(env, name, number, figures)
     for (figure, name), values in sorted(figures.items()):

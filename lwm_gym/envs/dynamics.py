@@ -94,7 +94,7 @@ class Dynamics:
     @torch.no_grad()
     def step(self, situation: Situation, actions: Tensor, noise: Noise, last: int) -> Transition:
         """One action a row, as a Gymnasium env takes it: the `last` frames are made, and scored as they are shown."""
-        chunks = self._chunks(len(actions))
+        chunks = self._chunks(len(actions), last)
         return Transition.join([self._step(situation.rows(rows), actions[rows], noise[rows], last) for rows in chunks])
 
     def score_plans(
@@ -144,9 +144,10 @@ class Dynamics:
             return context.advance(rollout.poses, resize(rollout.frames, context.images.shape[-1]))
         return context.advance(rollout.poses, context.images.expand(len(rollout.poses), -1, -1, -1, -1))
 
-    def _chunks(self, count: int) -> list[slice]:
-        parts = (self.world_model, self.lifting, self.objective)
-        return self.runtime.chunks(count, max(part.bytes_per_row for part in parts))
+    def _chunks(self, count: int, frames: int = 1) -> list[slice]:
+        """Of `count` rows, for each of which the model makes so many `frames` at once."""
+        needs = (frames * self.world_model.bytes_per_row, self.lifting.bytes_per_row, self.objective.bytes_per_row)
+        return self.runtime.chunks(count, max(needs))
 
 
 def _trajectory(rollouts: Sequence[Rollout]) -> Trajectory:
