@@ -23,8 +23,8 @@ from .walking import walk
 
 _LEAST_EVIDENCE = 0.08
 _LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
-_STRONG_EVIDENCE = 0.45
-_EVIDENCE_A_METRE = 0.8  # less will do for a camera near where standing still or carrying on would leave it
+_EVIDENCE_A_METRE = 1.2  # of detour, above which the evidence is strong
+_DOUBT = 0.04  # evidence lost per square metre of detour, when the goal is only one motion away
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _NEARBY = 1.0  # metres within which a view counts as taken from here
@@ -56,8 +56,18 @@ class Finder:
         memory: Memory = outlook.situation.state.latent[0]
         here = self._camera.extrinsics(context.path[0, -1], offsets)[0]
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
-        cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed)
         motions = math.ceil(outlook.moment.frames_left / self._policy.frames)
+
+        def detours(origins: Tensor) -> Tensor:
+            """(S,) metres from the way that carrying on would take."""
+            way = guessed.origins[0] - here
+            shares = ((origins - here) @ way / (way @ way + 1e-6)).clamp(0, 1)
+            return (origins - here - shares[:, None] * way).norm(dim=1)
+
+        def doubt(origins: Tensor) -> Tensor:
+            return _DOUBT * detours(origins).square() * (motions == 1)
+
+        cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed, doubt)
         needed = _LEAST_WITH_TIME if motions > 1 else _LEAST_EVIDENCE
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
@@ -71,8 +81,8 @@ class Finder:
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
             calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
-        detour = float((torch.stack([here, guessed.origins[0]]) - cameras.origins[0]).norm(dim=1).min())
-        return Finding(paths, bool(evidence[0] > min(_STRONG_EVIDENCE, _EVIDENCE_A_METRE * detour)), calls)
+        is_sure = evidence[0] > _EVIDENCE_A_METRE * detours(cameras.origins)[0]
+        return Finding(paths, bool(is_sure), calls)
 
     def explore(self, outlook: Outlook) -> Tensor:
         """Poses (frames, 48) that show more of the home: a walk to a promising place, or first a look round."""

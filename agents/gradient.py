@@ -62,11 +62,13 @@ class GradientAgent(SearchAgent):
         return _Descent(candidates[0], belief.std, plans=candidates[: self.starts], cost=costs[0])
 
     @torch_defaults(grad=True)
-    def minimise(self, cost: Callable[[Tensor], Tensor], belief: Prior, iterations: int) -> list[Iteration]:
-        trace = super().minimise(cost, belief, 1)
+    def minimise(
+        self, cost: Callable[[Tensor], Tensor], belief: Prior, samples: int, iterations: int
+    ) -> list[Iteration]:
+        trace = super().minimise(cost, belief, samples, 1)
         first = trace[0].belief
         assert isinstance(first, _Descent)
-        steps = self.samples * (iterations - 1) // (GRADIENT_CALLS * self.starts)
+        steps = samples * (iterations - 1) // (GRADIENT_CALLS * self.starts)
         spread = torch.from_numpy(first.std)
         scaled = (torch.from_numpy(first.plans) / spread).requires_grad_()
         optimiser = torch.optim.Adam([scaled], self.learning_rate, betas=(0.5, 0.9), eps=1e-12)

@@ -102,10 +102,10 @@ class SearchAgent(Agent):
         self.remember(self.lookahead, observation)
 
     def plan(self, observation: Observation) -> np.ndarray:
-        return self.search_plan(self.remember(self.lookahead, observation), self.iterations)
+        return self.search_plan(self.remember(self.lookahead, observation), self.samples, self.iterations)
 
-    def search_plan(self, outlook: Outlook, iterations: int) -> np.ndarray:
-        """Env actions (steps, A) from a search of so many `iterations`."""
+    def search_plan(self, outlook: Outlook, samples: int, iterations: int) -> np.ndarray:
+        """Env actions (steps, A) from a search of this size."""
         lifted = self.search_mode != self.action_mode
         if lifted:
             self.check_whole_actions(outlook)
@@ -121,7 +121,7 @@ class SearchAgent(Agent):
                 motions.append(joint_actions)
             return costs
 
-        self.trace = self.minimise(cost, belief, iterations)
+        self.trace = self.minimise(cost, belief, samples, iterations)
         means = self._masked(torch.from_numpy(np.stack([iteration.belief.mean for iteration in self.trace]))).numpy()
         self.iterates = [
             Iterate(joint_action(motions[number][row]) if lifted else mean, least)
@@ -129,13 +129,15 @@ class SearchAgent(Agent):
         ]
         return self.iterates[-1].plan
 
-    def minimise(self, cost: Callable[[Tensor], Tensor], belief: Prior, iterations: int) -> list[Iteration]:
+    def minimise(
+        self, cost: Callable[[Tensor], Tensor], belief: Prior, samples: int, iterations: int
+    ) -> list[Iteration]:
         """The trace of a search from `belief`, where `cost` takes plans (N, steps, A) to (N,)."""
 
         def score(candidates: np.ndarray) -> np.ndarray:
             return cost(torch.from_numpy(candidates)).numpy()
 
-        return search(score, self.update, belief, self.samples, iterations, self.rng)
+        return search(score, self.update, belief, samples, iterations, self.rng)
 
     def check_whole_actions(self, outlook: Outlook) -> None:
         """Raise a ValueError unless waypoint actions fill the time that is left."""

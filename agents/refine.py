@@ -32,7 +32,7 @@ from .motions import glance, is_at_rest
 from .search import leaders, search
 
 LOCATING_CALLS = 384
-"""The least budget with which it locates the goal. That takes up to 260 calls, and the rest is for sampling."""
+"""The least budget with which it locates the goal. That takes up to 240 calls, and the rest is for sampling."""
 _GUESSES = 64  # motions of the policy, from whose ends the goal's camera is sought
 _PROBES = 16  # of those, rolled out to learn what the cost makes of ordinary motions
 _CLEARLY_BETTER = 0.8  # times the cost of standing still and of carrying on
@@ -107,10 +107,10 @@ class RefineAgent(CEMAgent):
                 self.check_whole_actions(outlook)
             if (plan := self._plan_by_locating(outlook, self.remember(self._survey, observation))) is not None:
                 return plan
-        iterations = self.iterations - math.ceil((self.model_calls - calls_before) / self.samples)
-        refinements = self.refinements * iterations // self.iterations if self.action_mode == "joint" else 0
-        plan = self.search_plan(outlook, max(1, iterations - refinements))
-        return self._correct(outlook, plan, refinements) if refinements else plan
+        samples = self.samples - math.ceil((self.model_calls - calls_before) / self.iterations)
+        refinements = self.refinements if self.action_mode == "joint" else 0
+        plan = self.search_plan(outlook, samples, self.iterations - refinements)
+        return self._correct(outlook, plan, samples, refinements) if refinements else plan
 
     @torch_defaults(grad=False)
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
@@ -176,7 +176,7 @@ class RefineAgent(CEMAgent):
         picture = resize(to_float(outlook.moment.goal_image[None, None]), model.image_size)
         return float(outlook.situation.score.final(model.stay(outlook.situation.state).showing(picture)))
 
-    def _correct(self, outlook: Outlook, actions: np.ndarray, iterations: int) -> np.ndarray:
+    def _correct(self, outlook: Outlook, actions: np.ndarray, samples: int, iterations: int) -> np.ndarray:
         """Standing still is always a candidate, and the best candidate is returned as it was scored."""
         pose = outlook.moment.context.poses[0, -1].cpu()
         plan = torch.from_numpy(actions * JOINT_UNITS).float()
@@ -188,7 +188,7 @@ class RefineAgent(CEMAgent):
             return self.score(outlook, torch.from_numpy(motions(corrections)).clamp(-1, 1), "joint")[0].numpy()
 
         belief = Prior(0 * SPREAD, SPREAD, seeds=STANDING_STILL[None])
-        trace = search(score, self.update, belief, self.samples, iterations, self.rng)
+        trace = search(score, self.update, belief, samples, iterations, self.rng)
         self.trace += trace
         best = leaders(trace)
         plans = motions(np.stack([trace[number].candidates[row] for number, row, _ in best]))

@@ -1,6 +1,7 @@
 """From many rough guesses to the few cameras that best explain a goal image."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import roma
@@ -31,13 +32,19 @@ class Located(NamedTuple):
     """Where a goal image may have been taken, likeliest first."""
 
     cameras: Cameras
-    evidence: Tensor  # (S,) as `Registration.evidence` gives it
+    evidence: Tensor  # (S,) as `Registration.evidence` gives it, less the doubt
     calls: int  # what finding them cost, in model calls
 
 
 @torch.no_grad()
-def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesses: Cameras) -> Located:
-    """A uint8 `goal` (3, H, H) in `memory`, from `guesses` and from every place within reach of `here` (3,)."""
+def locate(
+    model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesses: Cameras, doubt: Callable[[Tensor], Tensor]
+) -> Located:
+    """A uint8 `goal` (3, H, H) in `memory`, from `guesses` and from every place within reach of `here` (3,).
+
+    `doubt` takes origins (S, 3) to the evidence (S,) that each loses for being an unlikely place to go. Blank walls
+    and floors match in many places, and it settles which.
+    """
     lens = memory.lens
     goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
     log_depth = model.depth(goal[None], STANDING[None].to(goal))[0, 0].clamp(-3, 3)
@@ -45,19 +52,19 @@ def locate(model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesse
     turned = _turn_to_match(memory, goal)
     keyframes = _showing(memory, Cameras.join([swept, turned]))
     coarse, fine = (Registration(lens, keyframes, goal, log_depth, size) for size in (16, 32))
-    on_the_spot = _best(coarse, _look_round(here), count=4)
-    cameras = Cameras.join([swept, turned, on_the_spot, _best(coarse, guesses, count=8)])
-    cameras = _best(coarse, coarse.refine(cameras, steps=6, slack=3), count=6)
-    cameras = _best(fine, fine.refine(cameras, steps=5, slack=1.5), count=3)
-    cameras = fine.refine(cameras, steps=4, slack=1)
-    evidence, order = fine.evidence(cameras).sort(descending=True)
+
+    def best(registration: Registration, cameras: Cameras, count: int) -> tuple[Cameras, Tensor]:
+        evidence, rows = (registration.evidence(cameras) - doubt(cameras.origins)).topk(count)
+        return cameras.rows(rows), evidence
+
+    on_the_spot, _ = best(coarse, _look_round(here), count=4)
+    guessed, _ = best(coarse, guesses, count=8)
+    cameras = Cameras.join([swept, turned, on_the_spot, guessed])
+    cameras, _ = best(coarse, coarse.refine(cameras, steps=6, slack=3), count=6)
+    cameras, _ = best(fine, fine.refine(cameras, steps=5, slack=1.5), count=3)
+    cameras, evidence = best(fine, fine.refine(cameras, steps=4, slack=1), count=3)
     calls = SWEEP_CALLS + math.ceil(SMALL_PICTURE_CALLS * (coarse.comparisons + fine.comparisons))
-    return Located(cameras.rows(order), evidence, calls)
-
-
-def _best(registration: Registration, cameras: Cameras, count: int) -> Cameras:
-    evidence = registration.evidence(cameras)
-    return cameras.rows(evidence.topk(min(count, len(evidence))).indices)
+    return Located(cameras, evidence, calls)
 
 
 def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:
