@@ -14,6 +14,7 @@ import torch
 import tyro
 
 from lwm_agents import CEMAgent
+from lwm_gym import joint_action
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, FPS
 from lwm_gym.core.processes import find_place
 from lwm_gym.datasets.dataset import Dataset, Header, Labels
@@ -44,6 +45,22 @@ def steps(folder: Path) -> None:
         assert observation in env.observation_space and np.isfinite(reward)
         if step + 1 in (1000, 10_000):
             say(f"{step + 1} extreme steps")
+
+
+def walk(folder: Path) -> None:
+    """One episode of 1,000 steps in circles, in which the memory is full and keeps changing."""
+    for model in ("reproject", "peva-mini"):
+        env = LiftedEgoEnv("joint", model, goals=2, goal_deadline=500)
+        env.reset(seed=0)
+        rng = np.random.default_rng(0)
+        seconds = []
+        for step in range(1, 1001):
+            action = np.zeros(48)
+            action[0] = 0.08
+            action[5::3] = rng.normal(0.1, 0.1)
+            seconds.append(timed(partial(env.step, joint_action(action)))[1])
+            if step % 200 == 0:
+                say(f"{model}, step {step}: {1000 * np.mean(seconds[-100:]):.1f} ms a step")
 
 
 def search(folder: Path) -> None:
@@ -92,9 +109,9 @@ def evaluation(folder: Path) -> None:
         say(f"{count} tasks of {agent}: {acting:.1f} s in the agent, {stepping:.1f} s in env.step, {rest:.2f} s else")
 
 
-def main(check: Literal["steps", "search", "loader", "evaluation"], /) -> None:
+def main(check: Literal["steps", "walk", "search", "loader", "evaluation"], /) -> None:
     """Each needs a process of its own, because the peak never falls."""
-    checks: list[Callable[[Path], None]] = [steps, search, loader, evaluation]
+    checks: list[Callable[[Path], None]] = [steps, walk, search, loader, evaluation]
     with TemporaryDirectory() as folder:
         next(function for function in checks if function.__name__ == check)(Path(folder))
 
