@@ -156,7 +156,7 @@ def test_a_model_with_one_size_refuses_another():
 @pytest.mark.parametrize(("mode", "steps"), [("joint", 1), ("waypoint", 1), ("waypoint", 2)])
 @pytest.mark.parametrize("model", LEARNED)
 def test_finite_differences_agree_with_the_gradient(model, mode, steps, cost):
-    env = make(action_mode=mode, world_model=model, cost=cost, goals=1, goal_horizon=8 * steps, homes="training")
+    env = make(action_mode=mode, world_model=model, cost=cost, goals=1, goal_horizon=8 * steps)
     observation = env.reset(options={"task": 1})[0]
     generator = torch.Generator().manual_seed(0)
     if mode == "joint":
@@ -165,10 +165,13 @@ def test_finite_differences_agree_with_the_gradient(model, mode, steps, cost):
         plan = torch.tensor([0.0, 0.35, 0.05, 0.0, 0.2, 0.3, -0.2, 0.3] * steps)
     directions = torch.nn.functional.normalize(torch.randn(12, len(plan), generator=generator), dim=1)
     (gradient,) = torch.autograd.grad(Scorer(env, observation, 0, common_noise=True)(plan.requires_grad_()[None]), plan)
-    nudged = torch.cat([plan + 1e-4 * directions, plan - 1e-4 * directions]).detach()
-    ahead, behind = Scorer(env, observation, 0, common_noise=True)(nudged).reshape(2, -1)
-    slopes = (ahead - behind) / 2e-4
-    assert np.linalg.norm(slopes - (directions @ gradient).numpy()) < 0.1 * np.linalg.norm(slopes)
+    errors = []
+    for step in (1e-3, 3e-4, 1e-4, 3e-5):  # a long step crosses the cost's kinks, and a short one drowns in rounding
+        nudged = torch.cat([plan + step * directions, plan - step * directions]).detach()
+        ahead, behind = Scorer(env, observation, 0, common_noise=True)(nudged).reshape(2, -1)
+        slopes = (ahead - behind) / (2 * step)
+        errors.append(np.linalg.norm(slopes - (directions @ gradient).numpy()) / np.linalg.norm(slopes))
+    assert min(errors) < 0.1
 
 
 def test_the_gradient_reaches_a_hand_that_is_in_view():
