@@ -56,7 +56,7 @@ class Finder:
         memory: Memory = outlook.situation.state.latent[0]
         here = self._camera.extrinsics(context.path[0, -1], offsets)[0]
         guessed = Cameras.at(*self._camera.extrinsics(guesses, offsets))
-        motions = math.ceil(outlook.moment.frames_left / self._policy.frames)
+        motions = self._motions_left(outlook)
 
         def detours(origins: Tensor) -> Tensor:
             """(S,) metres from the way that carrying on would take."""
@@ -99,15 +99,18 @@ class Finder:
         if gap > _WIDEST_GAP and likeness < _PROMISING:
             leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
             rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
-            return turn_on_the_spot(
-                pose, torch.linspace(0, min(leftward, rightward, key=abs), self._policy.frames + 1)[1:]
-            )
+            turn = min(leftward, rightward, key=abs)
+            return turn_on_the_spot(pose, torch.linspace(0, turn, self._policy.frames + 1)[1:])
         route = routes.to(place)
         heading = route[-1] - route[max(0, len(route) - 6)]
         height = head_frame(pose, context.offsets[0])[2]
         axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
-        motions = math.ceil(outlook.moment.frames_left / self._policy.frames)
+        motions = self._motions_left(outlook)
         return walk(self._policy, context, route, pose.new_tensor([*route[-1], height]), axes, motions)
+
+    def _motions_left(self, outlook: Outlook) -> int:
+        """The head policy's motions until the deadline. The last may have to be hurried."""
+        return math.ceil(outlook.moment.frames_left / self._policy.frames)
 
     def _walk(self, outlook: Outlook, place: Tensor, axes: Tensor, motions: int) -> Tensor:
         """With time for only one motion, the goal is near, so there is no route to find."""

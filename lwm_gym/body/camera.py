@@ -14,6 +14,11 @@ from .skeleton import DEFAULT_OFFSETS, HEAD
 BODY_FROM_CAMERA_AXES = torch.tensor([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
 
 
+def axes_looking(angles: Tensor) -> Tensor:
+    """(..., 3, 3): the axes, as columns, of a camera turned by `angles` (..., 3) radians from looking along x."""
+    return euler_to_matrix(angles) @ BODY_FROM_CAMERA_AXES.to(angles)
+
+
 @dataclass(frozen=True)
 class Lens:
     """Fisheye624 intrinsics. Image coordinates come out in the unit of `focal` and `centre`.
@@ -99,7 +104,7 @@ class Camera:
 
     def mount(self, like: Tensor) -> Tensor:
         """(3, 3): the camera's axes as columns, in the head's frame."""
-        return euler_to_matrix(like.new_tensor(self.angles)) @ BODY_FROM_CAMERA_AXES.to(like)
+        return axes_looking(like.new_tensor(self.angles))
 
     def extrinsics(self, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> tuple[Tensor, Tensor]:
         """Poses (..., 48) -> the camera's origin (..., 3) and axes as columns (..., 3, 3), in the poses' frame."""

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
-from ..body.camera import BODY_FROM_CAMERA_AXES
-from ..body.poses import STANDING, euler_to_matrix
+from ..body.camera import axes_looking
+from ..body.poses import STANDING
 from ..core.images import to_float
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import Keyframes
@@ -78,7 +78,7 @@ def _look_round(here: Tensor) -> Cameras:
     """Cameras at `here` (3,) with no roll, at every heading and the usual pitches."""
     headings = torch.arange(_HEADINGS) * math.tau / _HEADINGS
     angles = torch.cartesian_prod(torch.zeros(1), torch.tensor(_PITCHES), headings).to(here)
-    return Cameras.at(here.expand(len(angles), -1), euler_to_matrix(angles) @ BODY_FROM_CAMERA_AXES.to(here))
+    return Cameras.at(here.expand(len(angles), -1), axes_looking(angles))
 
 
 def _showing(memory: Memory, cameras: Cameras) -> Keyframes:

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, max_pool2d, normalize, pad
 
-from ..body.camera import BODY_FROM_CAMERA_AXES, Lens, pixel_rays
+from ..body.camera import Lens, axes_looking, pixel_rays
 from ..body.poses import euler_to_matrix
 from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
@@ -32,7 +32,7 @@ def find_tilts(lens: Lens, log_depth: Tensor, count: int) -> Tensor:
     rolls = torch.linspace(-0.6, 0.6, 13)
     pitches = torch.linspace(-0.7, 1.5, 23)
     angles = torch.cartesian_prod(rolls, pitches, torch.zeros(1)).to(log_depth)
-    axes = euler_to_matrix(angles) @ BODY_FROM_CAMERA_AXES.to(log_depth)
+    axes = axes_looking(angles)
     rise = (axes[:, 2] @ normals.T).square()
     fit = (1 / (1 + torch.minimum(rise, 1 - rise) / 0.02)).mean(1)
     fit = (fit - 0.3 * angles[:, 0].square() - 0.05 * (angles[:, 1] - 0.3).square()).view(1, len(rolls), len(pitches))
