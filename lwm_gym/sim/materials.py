@@ -1,33 +1,41 @@
 """Procedural surface colours, compiled with numba."""
 
-import math
-
 import numpy as np
 
 from ..core.kernels import inlined
 from . import solids as s
 from .solids import Vector
 
-_LATTICE = np.random.RandomState(0).rand(64, 64).astype(np.float32)  # the legacy stream is frozen for good
+_f = np.float32
+# The legacy stream is frozen for good. With a row and a column repeated, a cell's neighbours are at fixed distances.
+_LATTICE = np.pad(np.random.RandomState(0).rand(64, 64).astype(np.float32), (0, 1), "wrap").ravel()
+_ROW = np.uint32(65)
+_NEXT = np.uint32(1)
+
+
+@inlined
+def _place(u: float, v: float) -> np.uint32:
+    return np.uint32(np.int32(np.floor(u)) & 63) * _ROW + np.uint32(np.int32(np.floor(v)) & 63)
 
 
 @inlined
 def _cell(u: float, v: float) -> float:
-    return _LATTICE[math.floor(u) & 63, math.floor(v) & 63]
+    return _LATTICE[_place(u, v)]
 
 
 @inlined
 def _fraction(u: float) -> float:
-    return u - math.floor(u)
+    return u - np.floor(u)
 
 
 @inlined
 def _noise(u: float, v: float) -> float:
-    a = _fraction(u)
-    b = _fraction(v)
-    near = _cell(u, v) * (1 - a) + _cell(u + 1, v) * a
-    far = _cell(u, v + 1) * (1 - a) + _cell(u + 1, v + 1) * a
-    return near * (1 - b) + far * b
+    place = _place(u, v)
+    a = _f(_fraction(u))
+    b = _f(_fraction(v))
+    near = _LATTICE[place] + a * (_LATTICE[place + _ROW] - _LATTICE[place])
+    far = _LATTICE[place + _NEXT] + a * (_LATTICE[place + _ROW + _NEXT] - _LATTICE[place + _NEXT])
+    return near + b * (far - near)
 
 
 @inlined
@@ -35,12 +43,13 @@ def albedo(material: int, colour: Vector, u: float, v: float, width: float, heig
     """The colour at (u, v) metres on a face of that size. `salt` tells solids of one material apart."""
     red, green, blue = colour
     edge = min(u, width - u, v, height - v)
-    gain = 1.0
+    gain = _f(1)
     if material == s.WOOD:
         gain = 0.86 + 0.28 * _noise(u * 14 + salt, v * 1.5)
     elif material == s.PLANKS:
-        row = math.floor(v * 5)
-        gain = 0.78 + 0.3 * _cell(u * 0.7 + 9 * _cell(row, 3.0), row) + 0.14 * _noise(u * 2, v * 22)
+        row = v * _f(5)
+        board = _cell(u * _f(0.7) + _f(9) * _cell(row, 3.0), row)
+        gain = _f(0.78) + _f(0.3) * board + _f(0.14) * _noise(u + u, v * _f(22))
     elif material == s.TILES:
         grout = min(_fraction(u * 2), _fraction(v * 2)) < 0.05
         gain = 0.72 if grout else 0.92 + 0.14 * _cell(u * 2, v * 2)

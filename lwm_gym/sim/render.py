@@ -1,33 +1,40 @@
 """What a body's camera sees: the home, with the wearer's own arms in front."""
 
 from collections.abc import Sequence
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.skeleton import DEFAULT_OFFSETS
 from ..core.images import to_uint8
+from ..core.threads import run_all
 from .arms import draw_arms, render_arms
-from .raycast import cast_home, make_tiles
+from .raycast import cast_home
 from .solids import Home
+from .tiles import SIDE, make_tiles
+
+_PIXELS_A_JOB = 2**14
 
 
 def _cast(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offsets: Tensor) -> Tensor:
     """(..., 4, size, size): RGB and inverse range, without the arms. The poses are divided evenly among `homes`."""
-    origins, axes = (part.detach().cpu().float().contiguous() for part in camera.extrinsics(poses, offsets))
-    out = torch.zeros(*poses.shape[:-1], 4, size, size, dtype=torch.float32)
+    origins, axes = camera.extrinsics(poses.detach(), offsets)
+    cameras = torch.cat([axes, origins[..., None, :]], -2).cpu().float().numpy().reshape(len(homes), -1, 4, 3)
+    whole = size + -size % (SIDE // 2)
+    out = np.empty((*cameras.shape[:2], 4, whole, whole), np.float32)
     tiles = make_tiles(camera.lens, size)
-    groups = zip(
-        homes,
-        origins.view(len(homes), -1, 3).numpy(),
-        axes.view(len(homes), -1, 3, 3).numpy(),
-        out.view(len(homes), -1, 4, size * size).numpy(),
-        strict=True,
+    step = max(1, _PIXELS_A_JOB // whole**2)
+    run_all(
+        [
+            partial(cast_home, home.solids, home.rooms, views[first : first + step], tiles, pixels[first : first + step])
+            for home, views, pixels in zip(homes, cameras, out, strict=True)
+            for first in range(0, len(views), step)
+        ]
     )
-    for home, home_origins, home_axes, pixels in groups:
-        cast_home(home.solids, home.rooms, home_origins, home_axes, tiles, pixels)
-    return out.to(poses.device)
+    return torch.from_numpy(out).view(*poses.shape[:-1], 4, whole, whole)[..., :size, :size].to(poses.device)
 
 
 def render_colours(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offsets: Tensor) -> Tensor:
