@@ -22,7 +22,9 @@ def main(checkpoints: list[Path], /) -> None:
     for folder in checkpoints:
         model: Checkpointed = load_checkpoint(folder, *NAMES)
         is_head_policy = isinstance(model, Policy) and model.config.goal == "head"
-        model.save(BUNDLED / ("head-mini" if is_head_policy else NAMES[type(model)]), half=True)
+        has_encoder = isinstance(model, DepthModel) and model.config.encoder
+        name = "head-mini" if is_head_policy else "reproject-real" if has_encoder else NAMES[type(model)]
+        model.save(BUNDLED / name, half=True)
 
 
 if __name__ == "__main__":

@@ -19,12 +19,15 @@ from ..importers.mocap.retarget import Hints
 from ..importers.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
 from ..importers.replay import import_motion, record_actor
 from ..importers.takes import identify_takes
+from ..importers.varied import record_varied
+from ..sim.homes import ALL_TRAINING_HOMES
 from ..tasks.benchmark import HOMES, Homes, Manifest, Split, build_benchmark, build_cmu_benchmark
 from ..viz.datasets import draw_dataset
 from .console import messages, progress_bar, results
 from .parallel import run_jobs
 
 _HINTS = Hints()
+_PIXELS_PER_WORKER = 2**25
 _FILES_PER_WORKER = 16  # fewer motion files than this take less time than a worker takes to start
 
 
@@ -46,7 +49,9 @@ def _find(source: Path) -> list[Path]:
     return found
 
 
-def _run(dataset: Dataset, jobs: dict[str, Callable[[], str]], workers: int) -> None:
+def _run(dataset: Dataset, jobs: dict[str, Callable[[], str]], workers: int | None, useful: int) -> None:
+    """By default, with no more workers than are `useful`."""
+    workers = min(useful, os.cpu_count() or 1, 16) if workers is None else workers
     check_count("workers", workers, 0, 1024)
     failed = 0
     with progress_bar() as progress:
@@ -119,11 +124,19 @@ def import_sources(
             messages.print(remark)
         for path, who, clips in takes:
             jobs[str(path)] = partial(import_motion, dataset, path, who, HOMES[homes], replays, seed, hints, clips)
-    _run(dataset, jobs, min(useful, os.cpu_count() or 1, 16) if workers is None else workers)
+    _run(dataset, jobs, workers, useful)
 
 
 def generate(
-    out: Path, recordings: int = 200, frames: int = 240, homes: Homes = "training", image_size: int = 64, seed: int = 0
+    out: Path,
+    recordings: int = 200,
+    frames: int = 240,
+    homes: Homes = "training",
+    image_size: int = 64,
+    seed: int = 0,
+    home_count: int | None = None,
+    varied: bool = False,
+    workers: int | None = None,
 ) -> None:
     """Record the procedural actor in simulated homes.
 
@@ -134,15 +147,24 @@ def generate(
         homes: The homes that the bundled models trained in, or ones that they never saw.
         image_size: Pixels across a frame.
         seed: Chooses the motion. The bundled models trained on seed 0.
+        home_count: Take so many training homes, up to 10,000, and not the usual 200.
+        varied: In place of the actor, scattered views of cluttered homes, each recording with its own lens, colours,
+            light, blur and noise. They are for `lwm train depth --encoder`.
+        workers: Processes. By default up to one a core, and at most 16.
     """
     check_count("recordings", recordings, 1, 10**6)
     check_count("frames", frames, 9, 10_000)
     check_count("seed", seed, 0, 2**32)
+    seeds = HOMES[homes]
+    if home_count is not None:
+        check_count("home_count", home_count, 1, len(ALL_TRAINING_HOMES))
+        if homes != "training":
+            raise ValueError("home_count counts training homes; leave it out, or leave homes out")
+        seeds = ALL_TRAINING_HOMES[:home_count]
     dataset = Dataset.create(out, Header(image_size))
-    with progress_bar() as progress:
-        for number in progress.track(range(recordings), description="Recording"):
-            record_actor(dataset, seed, number, frames, HOMES[homes])
-    _summarise(dataset)
+    record = record_varied if varied else record_actor
+    jobs = {f"recording {n}": partial(record, dataset, seed, n, frames, seeds) for n in range(recordings)}
+    _run(dataset, jobs, workers, recordings * frames * image_size**2 // _PIXELS_PER_WORKER)
 
 
 def benchmark(

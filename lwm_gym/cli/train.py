@@ -13,14 +13,14 @@ from ..loading.official.peva import Inference
 from ..loading.registry import POLICIES, WORLD_MODELS
 from ..networks.diffusion import Prediction
 from ..policy.config import PAPER_POLICY, PolicyConfig
-from ..training.depth import DepthObjective
+from ..training.depth import DepthObjective, HeadObjective
 from ..training.loop import fit
 from ..training.objective import TrainingObjective
 from ..training.policy import PAPER_SCHEDULE, PolicyObjective
 from ..training.schedule import Preset, Schedule
 from ..training.windows import Windows
 from ..training.world_model import PLANNED_SKIP, PevaObjective
-from ..world_models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
+from ..world_models.peva.model import GUIDE_CHANNELS, HINT_CHANNELS, Peva, PevaConfig
 from ..world_models.peva.network import SIZES, NetworkConfig
 from ..world_models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
 from ..world_models.reproject.depth import DepthConfig, DepthModel
@@ -97,11 +97,16 @@ class DepthJob(Job):
     """Train the depth network of a `reproject` world model."""
 
     widths: tuple[int, ...] = DepthConfig().widths
-    """Channels at each level of the U-Net."""
+    """Channels at each level of the U-Net, or two for a head on an encoder."""
+    encoder: str | None = None
+    """A timm vision transformer to train a head on, which then takes any camera. Its features are cached."""
 
     def objective(self) -> DepthObjective:
-        start = self.initial(WORLD_MODELS, DepthModel, "widths")
-        return DepthObjective(start or DepthConfig(widths=self.widths), *self.windows(PLANNED_SKIP))
+        start = self.initial(WORLD_MODELS, DepthModel, "widths", "encoder")
+        config = start.config if start else DepthConfig(widths=self.widths, encoder=self.encoder)
+        if config.encoder:
+            return HeadObjective(start or config, *self.windows(1))
+        return DepthObjective(start or config, *self.windows(PLANNED_SKIP))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +137,8 @@ class WorldModelJob(Job):
     """Targets are 1 to this many frames ahead."""
     prediction: Prediction = "sample"
     """The clean frame, or the noise with a learned variance as in the paper."""
+    spread: float = 0.0
+    """From 0 to 1: how far one-step samples of pixels learn to differ. At 0 they are all the expected frame."""
     perceptual: bool = False
     """Score how predicted pixels look, which sharpens a model that has learned the geometry. Downloads ResNet-18."""
     cache: bool = True
@@ -160,10 +167,18 @@ class WorldModelJob(Job):
         if self.vae and train.image_size % REDUCTION:
             raise ValueError(f"a VAE needs an image size that is a multiple of {REDUCTION}; pass --image-size")
         made, side = (CHANNELS, train.image_size // REDUCTION) if self.vae else (3, train.image_size)
-        channels = made + GUIDE_CHANNELS * bool(guide), made if self.prediction == "sample" else 2 * made
+        channels = (
+            made + (GUIDE_CHANNELS + HINT_CHANNELS) * bool(guide),
+            made if self.prediction == "sample" else 2 * made,
+        )
         network = NetworkConfig(*shape[:3], side, shape[3], self.context_size, *channels)
         settings: dict[str, Any] = {"camera": train.camera, "guide": guide.config if guide else None}
-        settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
+        settings |= {
+            "prediction": self.prediction,
+            "max_skip": self.max_skip,
+            "spread": self.spread,
+            "hints": bool(guide),
+        }
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)
         if self.prediction == "epsilon":  # one step would give only noise
@@ -206,7 +221,8 @@ def train(args: list[str]) -> None:
     job = tyro.cli(type(default), default=default, args=args[1:], prog=parser.prog)
     place = find_place(job.device)
     objective = job.objective()
-    if job.init and (camera := objective.build().config.camera) != objective.train.camera:
+    takes_any_camera = isinstance(objective, HeadObjective)
+    if job.init and not takes_any_camera and (camera := objective.build().config.camera) != objective.train.camera:
         raise ValueError(
             f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind"
         )

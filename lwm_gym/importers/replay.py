@@ -33,13 +33,14 @@ def record(dataset: Dataset, name: str, clip: str, subject: str, source: str, ho
         dataset.add(name, Labels(clip, subject, f"home-{home}", home, source), images, poses, DEFAULT_OFFSETS, depth)
 
 
-def record_actor(dataset: Dataset, seed: int, number: int, frames: int, homes: Sequence[int]) -> None:
-    """Add one recording of the procedural actor."""
+def record_actor(dataset: Dataset, seed: int, number: int, frames: int, homes: Sequence[int]) -> str:
+    """Add one recording of the procedural actor. As a job, it has nothing to remark."""
     name = f"actor-{seed}-{number}-{frames}-{homes[0]}"
     home = homes[number % len(homes)]
     if not dataset.path_of(name).exists():
         poses = act_out(make_home(home), frames, np.random.default_rng([seed, number]))
         record(dataset, name, name, "actor", f"actor-{seed}-{number}-{home}", home, poses)
+    return ""
 
 
 def find_home(

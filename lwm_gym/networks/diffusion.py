@@ -1,15 +1,14 @@
-"""The diffusion process that PEVA and the policy share, on diffusers' schedulers."""
+"""The diffusion process that PEVA and the policy share. Ancestral sampling is diffusers', which is slow to import."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import torch
-from diffusers import DDIMScheduler, DDPMScheduler
 from torch import Tensor
 
-from ..core.noise import Noise, normal, uniform
+from ..core.noise import Noise, normal, on_device, uniform
 
 Prediction = Literal["epsilon", "sample"]
 """What a network outputs: the noise, as in the paper, or the clean sample, which suits few steps."""
@@ -26,14 +25,14 @@ class Diffusion:
     prediction: Prediction
     clip: bool
     learned_variance: bool
+    varies: bool = False
+    """A network that predicts the clean sample takes the noise in full, because it has learned to vary with it."""
 
-    @cache  # noqa: B019 (there are few distinct processes, and neither scheduler keeps state between steps)
-    def _scheduler(self, steps: int, ancestral: bool) -> DDIMScheduler | DDPMScheduler:
+    @cache  # noqa: B019 (there are few distinct processes, and the scheduler keeps no state between steps)
+    def _scheduler(self, steps: int) -> Any:
+        from diffusers import DDPMScheduler
+
         settings = {"beta_schedule": self.betas, "prediction_type": self.prediction, "clip_sample": self.clip}
-        if not ancestral:
-            scheduler = DDIMScheduler(self.steps, **settings, timestep_spacing="trailing")
-            scheduler.set_timesteps(steps)
-            return scheduler
         variance = "learned_range" if self.learned_variance else "fixed_small"
         scheduler = DDPMScheduler(self.steps, **settings, variance_type=variance)
         # The reference adds up the stride, which rounds some step counts differently from a linspace.
@@ -44,7 +43,13 @@ class Diffusion:
     @cache  # noqa: B019
     def signal(self, device: torch.device) -> Tensor:
         """(steps,): ᾱ at each step."""
-        return self._scheduler(1, False).alphas_cumprod.to(device)
+        if self.betas == "linear":
+            betas = torch.linspace(1e-4, 0.02, self.steps)
+        else:
+            times = torch.linspace(0, 1, self.steps + 1, dtype=torch.float64)
+            curve = ((times + 0.008) / 1.008 * torch.pi / 2).cos().square()
+            betas = (1 - curve[1:] / curve[:-1]).clamp_max(0.999).float()
+        return (1 - betas).cumprod(0).to(device)
 
     def _signal_at(self, t: Tensor, like: Tensor) -> Tensor:
         return self.signal(like.device)[t].view(*t.shape, *[1] * (like.ndim - t.ndim))
@@ -56,14 +61,20 @@ class Diffusion:
 
     def _evaluate(self, denoiser: Denoiser, noisy: Tensor, t: Tensor) -> Tensor:
         # A network that predicts the clean sample has no use for an input that is all noise, so that is faded out.
-        return denoiser(noisy * self._signal_at(t, noisy).sqrt() if self.prediction == "sample" else noisy, t).float()
+        faded = self.prediction == "sample" and not self.varies
+        return denoiser(noisy * self._signal_at(t, noisy).sqrt() if faded else noisy, t).float()
 
-    def training_step(self, denoiser: Denoiser, clean: Tensor, rng: Noise) -> tuple[Tensor, Tensor]:
-        """Noise `clean` (N, C, ...), and denoise it. Returns the loss, and the clean sample implied."""
-        # Few-step sampling spends its steps at high noise, so clean-sample networks train mostly there.
-        share = uniform(rng).to(clean.device) ** (1 / 3 if self.prediction == "sample" else 1)
-        t = (share * self.steps).long().clamp_max(self.steps - 1)
-        noise = normal(rng, *clean.shape[1:]).to(clean.device)
+    def draw_steps(self, rng: Noise, device: torch.device) -> Tensor:
+        """(N,): the steps to train at. Few-step sampling is at high noise, so clean-sample networks train mostly there."""
+        share = uniform(rng).to(device) ** (1 / 3 if self.prediction == "sample" else 1)
+        return (share * self.steps).long().clamp_max(self.steps - 1)
+
+    def training_step(
+        self, denoiser: Denoiser, clean: Tensor, rng: Noise, t: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Noise `clean` (N, C, ...) to random steps or to `t`, and denoise it: the loss, and the clean sample implied."""
+        t = self.draw_steps(rng, clean.device) if t is None else t
+        noise = normal(rng, *clean.shape[1:], device=clean.device)
         noisy = self.add_noise(clean, noise, t)
         output = self._evaluate(denoiser, noisy, t)
         squared, bound = self.losses(output, clean, noise, t)
@@ -100,8 +111,24 @@ class Diffusion:
 
     def sample(self, denoiser: Denoiser, x: Tensor, steps: int, noise: Noise | None = None) -> Tensor:
         """Denoise `x` (N, C, ...): ancestrally, as the reference does, if given `noise`; otherwise with DDIM."""
-        scheduler = self._scheduler(steps, noise is not None)
+        if noise is None:
+            return self._ddim(denoiser, x, steps)
+        noise = on_device(noise, x.device)
+        scheduler = self._scheduler(steps)
         for t in scheduler.timesteps.tolist():
             output = self._evaluate(denoiser, x, torch.full((len(x),), t, device=x.device))
-            x = scheduler.step(output[:, : x.shape[1]] if noise is None else output, t, x, generator=noise).prev_sample
+            x = scheduler.step(output, t, x, generator=noise).prev_sample
+        return x
+
+    def _ddim(self, denoiser: Denoiser, x: Tensor, steps: int) -> Tensor:
+        """From the last step down, in even strides."""
+        for number in range(steps):
+            first = round(self.steps - number * self.steps / steps) - 1
+            t = torch.full((len(x),), first, device=x.device)
+            clean = self._clean(self._evaluate(denoiser, x, t)[:, : x.shape[1]], x, t)
+            kept = clean.clamp(-1, 1) if self.clip else clean
+            if (stride := self.steps // steps) > first:
+                return kept
+            signal = self._signal_at(t, x)
+            x = self.add_noise(kept, (x - signal.sqrt() * clean) / (1 - signal).sqrt(), t - stride)
         return x

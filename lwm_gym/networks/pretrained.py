@@ -2,15 +2,19 @@
 
 from typing import Any
 
-import timm
 import torch
 from torch import Tensor, nn
 
+from ..body.constants import constant
 from .hub import split_revision
+
+_IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 
 
 def load_pretrained(name: str, **options: Any) -> nn.Module:
     """The frozen model. `name` is timm's, and may end in `@revision`. First use downloads its weights."""
+    import timm  # here, because it takes seconds and the bundled models do without it
+
     model, at, revision = name.partition("@")
     try:
         published = timm.models.get_pretrained_cfg(model)
@@ -30,5 +34,5 @@ def load_pretrained(name: str, **options: Any) -> nn.Module:
 
 def normalise(images: Tensor) -> Tensor:
     """(..., 3, H, W) in [0, 1] -> ImageNet's standard scores."""
-    mean, std = images.new_tensor([timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD])[..., None, None]
+    mean, std = constant(_IMAGENET, images)[..., None, None]
     return (images - mean) / std

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ..body.kinematics import head_frame
 from ..body.skeleton import POSE_DIM
 from ..body.waypoints import MASKED, visible
-from ..core.noise import Noise, normal, on_device
+from ..core.noise import Noise, normal
 from ..core.prior import Prior
 from ..core.records import Context
 from ..networks.checkpoints import Checkpointed
@@ -88,13 +88,12 @@ class Policy(Checkpointed):
 
     def act(self, context: Context, goal: Tensor, noise: Noise, masked: Tensor | None = None) -> Tensor:
         """Joint actions (N, T, 48) towards any kind of `goal`, which is ignored where `masked` (N,)."""
-        noise = on_device(noise, goal.device)
         with self.lower_precision():
             tokens = context.tokens if isinstance(context, EncodedContext) else None
             encoded = self.vision_encoder(context, goal, masked, tokens)
             if self.config.output == "goal-pose":
                 return self.regress(encoded)
-            return self.denoise(encoded, normal(noise, self.frames, POSE_DIM).to(goal.device), noise)
+            return self.denoise(encoded, normal(noise, self.frames, POSE_DIM, device=goal.device), noise)
 
     def act_unconditioned(self, context: Context, noise: Noise) -> Tensor:
         """Joint actions (N, T, 48) with no goal. A policy that never trained without one is told to stay put."""

@@ -10,8 +10,10 @@ from . import solids as s
 from .furniture import Pen, Piece, Span
 from .solids import Home
 
-TRAINING_HOMES = range(200)
-"""The seeds that the bundled models train in."""
+ALL_TRAINING_HOMES = range(10_000)
+"""The seeds that the bundled models may train in."""
+TRAINING_HOMES = ALL_TRAINING_HOMES[:200]
+"""What "training" names: the homes that they saw most of."""
 UNSEEN_HOMES = range(10_000, 10_200)
 """Reserved: no bundled model trains in these. The default tasks use them."""
 

@@ -125,7 +125,11 @@ def _cast_shadows(
     ix, iy, iz = _reciprocal(x - lamp[0]), _reciprocal(y - lamp[1]), _reciprocal(z - lamp[2])
     for j in range(len(between)):
         tx, ty, tz = (boxes[0, j] - lamp[0]) * ix, (boxes[1, j] - lamp[1]) * iy, (boxes[2, j] - lamp[2]) * iz
-        rx, ry, rz = (boxes[3, j] + wide_x) * abs(ix), (boxes[4, j] + wide_y) * abs(iy), (boxes[5, j] + wide_z) * abs(iz)
+        rx, ry, rz = (
+            (boxes[3, j] + wide_x) * abs(ix),
+            (boxes[4, j] + wide_y) * abs(iy),
+            (boxes[5, j] + wide_z) * abs(iz),
+        )
         between[j] = max(tx - rx, ty - ry, tz - rz, _f(0)) <= min(tx + rx, ty + ry, tz + rz, _f(1))
     for i in range(RAYS):
         tile.lit[i] = 1  # until the end, the share of the way that is free

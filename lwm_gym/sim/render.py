@@ -29,7 +29,9 @@ def _cast(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offse
     step = max(1, _PIXELS_A_JOB // whole**2)
     run_all(
         [
-            partial(cast_home, home.solids, home.rooms, views[first : first + step], tiles, pixels[first : first + step])
+            partial(
+                cast_home, home.solids, home.rooms, views[first : first + step], tiles, pixels[first : first + step]
+            )
             for home, views, pixels in zip(homes, cameras, out, strict=True)
             for first in range(0, len(views), step)
         ]

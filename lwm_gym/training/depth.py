@@ -1,22 +1,26 @@
 """What the `reproject` model's depth network learns from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, pad
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, pad
 
 from ..body.poses import mirror
 from ..body.skeleton import HEAD
 from ..core.images import to_uint8
 from ..core.noise import Noise
 from ..core.processes import Place
+from ..networks.checkpoints import digest_weights
 from ..viz.overlay import strips
-from ..world_models.reproject.depth import DepthConfig, DepthModel
+from ..world_models.reproject.depth import DepthConfig, DepthModel, head_rays
+from ..world_models.reproject.encoder_depth import GRID, count_features
+from .cache import FeatureCache
 from .objective import Share, Validation
-from .windows import Windows
+from .windows import Start, Windows
 
 
 class Frames(NamedTuple):
@@ -27,12 +31,28 @@ class Frames(NamedTuple):
     depth: Tensor  # (N, 1, H/2, H/2) log metres
 
 
+def _read_depth(starts: Sequence[Start], side: int) -> Tensor:
+    """(N, 1, side, side) log metres; NaN where a sensor gave none."""
+    depth = torch.stack([recording.read("depth", [start]) for recording, start in starts]).float()
+    measured = (depth > 0).float()
+    return adaptive_avg_pool2d(measured * depth.clamp(0.05, 20).log(), side) / adaptive_avg_pool2d(measured, side)
+
+
 def _frames(windows: Windows, share: Share) -> Frames:
     batch = windows.sample(share.uniform(), 1)
-    depth = torch.stack([recording.read("depth", [start]) for recording, start in batch.starts])
-    return Frames(
-        batch.context.images[:, 0] / 255, batch.context.poses[:, 0], avg_pool2d(depth.float().clamp(0.05, 20).log(), 2)
-    )
+    depth = _read_depth(batch.starts, windows.image_size // 2)
+    return Frames(batch.context.images[:, 0] / 255, batch.context.poses[:, 0], depth)
+
+
+def _errors(guess: Tensor, truth: Tensor) -> Tensor:
+    """0 where the truth is not known."""
+    return (guess - truth.nan_to_num()) * truth.isfinite()
+
+
+def _report(images: Tensor, guess: Tensor, truth: Tensor) -> Validation:
+    shown = {"frame": images, "true nearness": 0.7 - truth.nan_to_num(3) / 3, "predicted": 0.7 - guess / 3}
+    strip = strips({name: to_uint8(part).expand(-1, 3, -1, -1) for name, part in shown.items()})
+    return Validation({"log depth error": (guess - truth).abs().nanmean().item()}, strip)
 
 
 def _vary_images(images: Tensor, share: Share) -> Tensor:
@@ -83,13 +103,59 @@ class DepthObjective:
         return Frames(_vary_images(images, share), _misplace_heads(poses, share), depth)
 
     def loss(self, model: DepthModel, examples: Frames, noise: Noise) -> Tensor:
-        return (model.depth(examples.images, examples.poses) - examples.depth).abs().mean()
+        return _errors(model.depth(examples.images, examples.poses), examples.depth).abs().mean()
 
     def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
         images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
-        guess = model.depth(images, poses)
-        shown = {"frame": images, "true nearness": 0.7 - depth / 3, "predicted": 0.7 - guess / 3}
-        strip = strips({name: to_uint8(part).expand(-1, 3, -1, -1) for name, part in shown.items()})
-        return Validation({"log depth error": (guess - depth).abs().mean().item()}, strip)
+        return _report(images, model.depth(images, poses), depth)
+
+
+class Features(NamedTuple):
+    """A batch of frames as an encoder sees them, with their true depth."""
+
+    features: Tensor  # (N, C, GRID, GRID)
+    rays: Tensor  # (N, 3, g, g)
+    depth: Tensor  # (N, 1, g, g) log metres
+
+
+class HeadObjective(DepthObjective):
+    """For a head on an encoder. Shape counts most, because parallax will give the scale."""
+
+    def build(self) -> DepthModel:
+        if isinstance(self.start, DepthModel):
+            return super().build()
+        assert self.start.encoder
+        return DepthModel(replace(self.start, features=count_features(self.start.encoder)))
+
+    def prepare(self, model: DepthModel, place: Place) -> None:
+        assert model.encoder
+        name = f"features-{digest_weights(model.encoder.network)}"
+        self._cache = FeatureCache.fill(name, self.train, model.encoder, place)
+
+    def draw(self, share: Share) -> Features:  # type: ignore[override]
+        starts = self.train.sample(share.uniform(), 1).starts
+        features = self._cache.read([(recording, [start]) for recording, start in starts])[:, 0]
+        return Features(features, _rays(starts), _read_depth(starts, 2 * GRID))
+
+    def loss(self, model: DepthModel, examples: Features, noise: Noise) -> Tensor:  # type: ignore[override]
+        errors = _errors(model.depth(examples.features, examples.rays), examples.depth)
+        known = examples.depth.isfinite()
+        scale = errors.sum((2, 3), keepdim=True) / known.sum((2, 3), keepdim=True).clamp_min(1)
+        shape = (errors - scale) * known
+        slopes = sum(avg_pool2d(shape, side).diff(dim=dim).abs().mean() for side in (1, 4) for dim in (2, 3))
+        return shape.abs().mean() + 0.3 * scale.abs().mean() + 0.5 * slopes
+
+    def validate(self, model: DepthModel) -> Validation | None:
+        if self.val is None:
+            return None
+        assert model.encoder
+        batch = self.val.sample(Share.whole(0, 32).uniform(), 1)
+        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), _read_depth(batch.starts, 2 * GRID)
+        images, rays, depth = (part.to(next(model.parameters())) for part in parts)
+        return _report(images, model.depth(model.encoder(images), rays), depth)
+
+
+def _rays(starts: Sequence[Start]) -> Tensor:
+    return torch.stack([head_rays(recording.camera.lens) for recording, _ in starts])

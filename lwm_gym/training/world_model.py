@@ -1,6 +1,6 @@
 """What PEVA learns from: target frames that lie random time skips ahead of a context, fed as planners feed them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,14 +23,16 @@ from ..world_models.peva.model import Peva, PevaConfig
 from ..world_models.peva.network import Attention, CDiT
 from ..world_models.peva.vae import draw_latents
 from ..world_models.reproject.depth import DepthModel
-from ..world_models.reproject.keyframes import observe_keyframes
+from ..world_models.reproject.keyframes import Sources, observe_keyframes
 from ..world_models.reproject.warping import warp
 from .cache import FeatureCache
 from .objective import Share, Validation
-from .perceptual import PerceptualLoss
+from .perceptual import Appearance, energy_score
 from .windows import Windows
 
 PLANNED_SKIP = 8  # frames; the skip that plans use
+_RECOLOURED = 0.2  # of a guided model's windows
+_ALL_NOISE = 700  # the diffusion step from which a sample hides the frame, so that two may rightly differ
 _GUIDED_TARGETS = 3  # per window, which share the cost of its depth
 
 
@@ -64,10 +66,11 @@ class Examples(NamedTuple):
     skips: Tensor  # (N,) frames
     targets: Tensor  # (N, 3, H, H) uint8
     latents: Tensor | None  # (N, K + 1, 8, S, S) cached posteriors of the context and the target
+    looks: Tensor | None  # (W, 3, 3) for `_recolour`
 
 
-def _look(guide: DepthModel, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
-    """The guide's views (N, 4, H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
+def _look(config: PevaConfig, guide: DepthModel, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
+    """The guide's views (N, ., H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
     camera = guide.config.camera
     size = guide.config.image_size
     frames = guide.config.context_frames
@@ -75,8 +78,23 @@ def _look(guide: DepthModel, context: Context, windows: Tensor, actions: Tensor)
     chosen = frames * windows[:, None] + torch.arange(frames, device=windows.device)
     poses = integrate(context.path[windows, -1], actions[:, None])[:, 0]
     offsets = context.offsets[windows]
-    views = warp(camera.lens, keyframes, chosen, *camera.extrinsics(poses, offsets))
-    return guide_view(views, render_arms(camera, size, poses, offsets), size)
+    sources = Sources(keyframes, chosen, *camera.extrinsics(poses, offsets))
+    arms = render_arms(camera, size, poses, offsets)
+    return guide_view(config, camera.lens, sources, warp(camera.lens, *sources), arms)
+
+
+def _recolour(images: Tensor, looks: Tensor) -> Tensor:
+    """uint8 `images` (N, ..., 3, H, W), each row's colours mixed by its matrix of `looks` (N, 3, 3)."""
+    return to_uint8(torch.einsum("ncd,n...dhw->n...chw", looks, images / 255))
+
+
+def _draw_looks(share: Share) -> Tensor:
+    """(size, 3, 3): most rows keep their colours. The others teach it to take a room's from what it has seen."""
+    rng = share.rng
+    mixed = np.eye(3) * rng.uniform(0.5, 1.15, (share.size, 1, 1)) + rng.normal(0, 0.08, (share.size, 3, 3))
+    swapped = rng.permuted(np.tile(np.arange(3), (share.size, 1)), axis=1)
+    mixed = np.take_along_axis(mixed, swapped[..., None], 1)
+    return torch.from_numpy(np.where(rng.random((share.size, 1, 1)) < _RECOLOURED, mixed, np.eye(3))).float()
 
 
 @dataclass
@@ -93,8 +111,8 @@ class PevaObjective:
 
     def __post_init__(self) -> None:
         self.config = config = self.start.config if isinstance(self.start, Peva) else self.start
-        if self.perceptual and (config.vae or config.prediction != "sample"):
-            raise ValueError("the perceptual loss needs a model that predicts clean pixels; leave --perceptual out")
+        if (self.perceptual or config.spread) and (config.vae or config.prediction != "sample"):
+            raise ValueError("--perceptual and --spread need a model that predicts clean pixels; leave them out")
 
     def build(self) -> Peva:
         if isinstance(self.start, Peva):
@@ -111,7 +129,7 @@ class PevaObjective:
         return {"perceptual": self.perceptual}
 
     def prepare(self, model: Peva, place: Place) -> None:
-        self._perceptual = PerceptualLoss().to(place.device) if self.perceptual else None
+        self._perceptual = Appearance().to(place.device) if self.perceptual else None
         if self.cached and (vae := model.vae):
             self._cache = FeatureCache.fill(f"latents-{digest_weights(vae.network)}", self.train, vae.encode, place)
 
@@ -134,25 +152,34 @@ class PevaObjective:
             ahead = [(one, [start + skip]) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
+        looks = _draw_looks(share)[numbers] if config.hints else None
         return Examples(
-            batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents
+            batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents, looks
         )
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
-        shared, rows, actions, skips, targets, encoded = examples
+        shared, rows, actions, skips, targets, encoded, looks = examples
+        if looks is not None:
+            with torch.autocast(actions.device.type, enabled=False):
+                shared = replace(shared, images=_recolour(shared.images, looks))
+                targets = _recolour(targets, looks[rows])
         if encoded is None:
             past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            view = _look(model.guide, shared, rows, actions) if model.guide else None
+            view = _look(self.config, model.guide, shared, rows, actions) if model.guide else None
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
-        wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view))
-        if view is not None:  # what the guide knows is left as it is
-            wanted = wanted * (1 - view[:, 3:])
-        loss, clean = model.diffusion.training_step(denoiser, wanted, noise)
-        return self._perceptual(model.to_pixels(clean, view), targets / 255) if self._perceptual else loss
+        unknown = 1 if view is None else 1 - view[:, 3:4]  # what the guide knows is left as it is
+        wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view)) * unknown
+        t = model.diffusion.draw_steps(noise, wanted.device)
+        if not (self._perceptual or self.config.spread):
+            return model.diffusion.training_step(denoiser, wanted, noise, t)[0]
+        count = 2 if self.config.spread else 1
+        samples = [model.diffusion.training_step(denoiser, wanted, noise, t)[1] * unknown for _ in range(count)]
+        frames = [model.to_pixels(sample, view) for sample in (wanted, *samples)]
+        return energy_score(frames[0], frames[1:], self.config.spread * (t > _ALL_NOISE), self._perceptual)
 
     def validate(self, model: Peva) -> Validation | None:
         """PSNR at the planned skip, with fast sampling, beside what the model starts from."""

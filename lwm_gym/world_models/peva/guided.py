@@ -7,18 +7,20 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, interpolate, max_pool2d
 
+from ...body.camera import Lens
 from ...core.batched import Batched
 from ...core.images import to_float, to_uint8
-from ...core.noise import Noise, on_device
+from ...core.noise import Noise
 from ...core.protocols import Fidelity
 from ...core.records import Context
 from ...sim.arms import draw_arms
 from ..base import State, Trajectory, WorldModel
-from ..reproject.keyframes import Keyframes
+from ..reproject.keyframes import Keyframes, Sources
 from ..reproject.model import Memories, Reproject
 from ..reproject.stopping import stop_at_surfaces
 from ..reproject.warping import Views
-from .model import Peva
+from .hints import find_hints
+from .model import Peva, PevaConfig
 
 _LEAST_NEW = 0.1  # the share of a frame that must be new for it to be remembered
 
@@ -32,9 +34,10 @@ class GuidedLatent(Batched):
     frame: Tensor  # (N, 3, H, H) in [0, 1]
 
 
-def guide_view(views: Views, arms: Tensor, size: int) -> Tensor:
-    """(N, 4, size, size), as the network takes it: the room with `arms` (N, 4, H, H), and how much of it is known."""
-    return _shrink(torch.cat([draw_arms(views.colours, arms), views.known], 1), size)
+def guide_view(config: PevaConfig, lens: Lens, sources: Sources, views: Views, arms: Tensor) -> Tensor:
+    """(N, ., S, S), as the network takes it: the room with `arms` (N, 4, H, H), how much is known, and any hints."""
+    view = _shrink(torch.cat([draw_arms(views.colours, arms), views.known], 1), config.image_size)
+    return torch.cat([view, find_hints(lens, sources, views.nearness, config.image_size)], 1) if config.hints else view
 
 
 def _shrink(images: Tensor, size: int) -> Tensor:
@@ -83,7 +86,6 @@ class GuidedPeva(WorldModel):
     def advance(
         self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int
     ) -> list[GuidedLatent]:
-        noise = on_device(noise, state.pose.device)
         steps = trajectory.poses.shape[1]
         length = self.weights.jump_length(fidelity)
         first_needed = steps - last - (self.weights.window - 1)
@@ -104,10 +106,11 @@ class GuidedPeva(WorldModel):
     ) -> list[GuidedLatent]:
         """The latents at `poses` (N, L, 48), the last L along `actions` (N, T, 48), each generated from `start`."""
         peva = self.weights
-        views = self.guide.look(start.memories, poses, offsets)
+        sources = self.guide.sources(start.memories, poses, offsets)
+        views = self.guide.look(sources)
         arms = self.guide.arms(poses, offsets).flatten(0, 1)
         skips = torch.arange(1, actions.shape[1] + 1, device=actions.device)[-poses.shape[1] :]
-        view = guide_view(views, arms, peva.image_size)
+        view = guide_view(peva.config, self.camera.lens, sources, views, arms)
         correction = peva.sample(peva.encode(start.recent), view, actions, skips, noise, fidelity) / peva.gain
         if self.image_size != peva.image_size:
             correction = interpolate(correction, self.image_size, mode="bicubic")

@@ -23,6 +23,8 @@ from .network import CDiT, NetworkConfig
 from .vae import CHANNELS, REDUCTION, Vae, draw_latents, load_vae
 
 GUIDE_CHANNELS = 4
+"""The reprojected frame, and how much of it is known."""
+HINT_CHANNELS = 5
 _CORRECTION_GAIN = 8.0  # brings a typical correction to about unit size
 
 
@@ -47,17 +49,23 @@ class PevaConfig:
     reference_steps: int = 64
     default_fidelity: Fidelity | None = None
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
+    hints: bool = False
+    """Whether the guide's view also has `hints.find_hints`' channels."""
+    spread: float = 0.0
+    """How far training rewarded samples for differing: 0 gives the expected frame, and 1 the data's whole variety."""
 
     def __post_init__(self) -> None:
         network = self.network
         made = CHANNELS if self.vae else 3
-        taken = made + GUIDE_CHANNELS * bool(self.guide)
+        taken = made + GUIDE_CHANNELS * bool(self.guide) + HINT_CHANNELS * self.hints
         if network.in_channels != taken or network.out_channels not in (made, 2 * made):
             raise ValueError(f"the network needs {taken} input channels, and {made} outputs or twice as many")
         if network.action_size != POSE_DIM:
             raise ValueError(f"it takes {network.action_size} action values, and the env has the upper body's 48")
         if self.guide and (self.vae or (self.guide.camera, self.guide.image_size) != (self.camera, self.image_size)):
             raise ValueError("a guide needs a model on pixels, with its own camera and image size")
+        if not 0 <= self.spread <= 1 or (self.hints and not self.guide):
+            raise ValueError("spread must be from 0 to 1, and hints need a guide")
         check_count("the image size", self.image_size, 8, MAX_IMAGE_SIZE)
         check_count(
             "context_frames", 1 if self.context_frames is None else self.context_frames, 1, network.context_size
@@ -115,7 +123,7 @@ class Peva(Checkpointed):
         self.channels = CHANNELS if config.vae else 3
         self.guide = DepthModel(config.guide).requires_grad_(False) if config.guide else None
         variance = config.network.out_channels > self.channels
-        self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance)
+        self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance, config.spread > 0)
         self.image_size = config.image_size
         self.camera = config.camera
         self.default_fidelity = config.default_fidelity
@@ -165,13 +173,13 @@ class Peva(Checkpointed):
     ) -> Denoiser:
         """The denoiser for combined `actions` (N, 48) over `skips` (N,) frames, after the encoded frames `past`.
 
-        `view` (N, 4, H, H) is the guide's. `noise` draws a VAE's latents; without it they are the posterior's mean.
+        `view` (N, ., H, H) is the guide's. `noise` draws a VAE's latents; without it they are the posterior's mean.
         """
         scaled = scale_actions(actions, self.config.translation_scale)
         if view is None:
             return make(self.network, draw_latents(past, noise) if self.config.vae else past, scaled, skips)
         # A context frame is its own guide, fully seen, and needs no correction.
-        past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, 0))
+        past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, view.shape[1] - GUIDE_CHANNELS))
         return make(self.network, past, scaled, skips, 4 * view - 2)
 
     def to_pixels(self, sample: Tensor, view: Tensor | None) -> Tensor:
@@ -187,12 +195,12 @@ class Peva(Checkpointed):
     ) -> Tensor:
         """(N × L, C, S, S): for each row of `noise`, L frames that lie `skips` (L,) frames after `past`.
 
-        `actions` (N, T, 48) lead there, and `view` (N × L, 4, H, H) is the guide's.
+        `actions` (N, T, 48) lead there, and `view` (N × L, ., H, H) is the guide's.
         """
         config = self.config
         steps = {"reference": config.reference_steps, "fast": config.fast_steps}.get(fidelity, config.standard_steps)
         side = config.network.input_size
-        start = normal(noise, len(skips), self.channels, side, side).flatten(0, 1).to(actions)
+        start = normal(noise, len(skips), self.channels, side, side, device=actions.device).flatten(0, 1).to(actions)
         combined = accumulate(actions)[:, skips - 1].flatten(0, 1)
         if len(past) > 1:
             past = past.repeat_interleave(len(skips), 0)
@@ -203,7 +211,8 @@ class Peva(Checkpointed):
 
     def predict(self, context: Context, actions: Tensor, noise: Noise, fidelity: Fidelity) -> Tensor:
         """The reference takes 64 steps, and "stepwise" a few, a frame at a time. The others jump to each frame."""
-        noise = on_device(noise, actions.device)
+        if fidelity == "reference" or self.config.vae:  # which draw again and again
+            noise = on_device(noise, actions.device)
         jumps = actions.split(self.jump_length(fidelity), 1)
         past = self.encode(context.last(self.window).images)
         frames = []

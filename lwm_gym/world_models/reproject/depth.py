@@ -1,16 +1,19 @@
-"""A small U-Net that predicts metric depth from one frame, and the checkpoint that holds it."""
+"""The networks that predict metric depth from one frame, and the checkpoint that holds one."""
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate
+from torch.nn.functional import adaptive_avg_pool2d, interpolate, normalize
 
-from ...body.camera import Camera, pixel_rays
+from ...body.camera import Camera, Lens, pixel_rays
+from ...body.constants import constant
 from ...core.errors import check_count
-from ...core.images import MAX_IMAGE_SIZE
+from ...core.images import MAX_IMAGE_SIZE, to_float
 from ...networks.checkpoints import Checkpointed
+from .encoder_depth import GRID, DepthHead, Encoder, load_encoder
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,10 @@ class DepthConfig:
     context_frames: int = 4
     camera: Camera = Camera()  # noqa: RUF009 (frozen)
     widths: tuple[int, ...] = (16, 48, 96, 128)
+    encoder: str | None = None
+    """A timm vision transformer. The network is then a head on it, with two `widths`, and takes any camera."""
+    features: int = 0
+    """The channels that the encoder gives."""
 
     def __post_init__(self) -> None:
         check_count("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
@@ -29,6 +36,8 @@ class DepthConfig:
         check_count("the number of widths", len(self.widths), 1, 12)
         if self.camera.crop != 1 or self.image_size % 2 or any(width % 8 or width < 8 for width in self.widths):
             raise ValueError("reprojection needs whole views of an even size, and widths that are multiples of 8")
+        if self.encoder and len(self.widths) != 2:
+            raise ValueError("a head on an encoder takes two widths, such as 96 and 32")
 
 
 def _block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -51,7 +60,7 @@ class DepthNet(nn.Module):
 
     def forward(self, images: Tensor, poses: Tensor) -> Tensor:
         """Images (N, 3, H, H) in [0, 1], poses (N, 48) in their own pelvis frames -> log metres (N, 1, H/2, H/2)."""
-        rays = pixel_rays(self.camera.lens, images.shape[-1]).to(images)
+        rays = constant(pixel_rays(self.camera.lens, images.shape[-1]), images)
         # The pelvis is usually upright, so its z axis tells each pixel roughly how far below the horizon it looks.
         elevation = torch.einsum("hwc,nc->nhw", rays, self.camera.extrinsics(poses)[1][:, 2])
         x = torch.cat([images * 4 - 2, rays.permute(2, 0, 1).expand_as(images), 2 * elevation[:, None]], 1)
@@ -66,6 +75,13 @@ class DepthNet(nn.Module):
         return self.head(x).float() + 0.8
 
 
+class Estimate(NamedTuple):
+    """What a depth network makes of N pictures."""
+
+    log_depth: Tensor  # (N, g, g) of metres along each ray
+    descriptors: Tensor  # (N, C, GRID, GRID) unit vectors that tell places apart; without an encoder, C is 0
+
+
 class DepthModel(Checkpointed):
     """The weights of a `Reproject` world model."""
 
@@ -75,4 +91,27 @@ class DepthModel(Checkpointed):
 
     def __init__(self, config: DepthConfig) -> None:
         super().__init__(config)
-        self.depth = DepthNet(config.camera, config.widths)
+        self.depth = (
+            DepthHead(config.features, config.widths) if config.encoder else DepthNet(config.camera, config.widths)
+        )
+
+    @property
+    def encoder(self) -> Encoder | None:
+        """On the head's device."""
+        return load_encoder(self.config.encoder, next(self.parameters()).device) if self.config.encoder else None
+
+    def estimate(self, images: Tensor, poses: Tensor, lens: Lens) -> Estimate:
+        """For images (N, 3, H, H) of any size through `lens`, at poses (N, 48) in their own pelvis frames."""
+        images = to_float(images).to(poses)
+        if not (encoder := self.encoder):
+            # Averaging is how a smaller picture of the same view would have been made.
+            small = adaptive_avg_pool2d(images, self.config.image_size)
+            return Estimate(self.depth(small, poses)[:, 0].clamp(-3, 3).to(poses), small[:, :0, :1, :1])
+        features = torch.cat([encoder(part) for part in images.split(8)])
+        log_depth = self.depth(features, head_rays(lens).to(features).expand(len(images), -1, -1, -1))
+        return Estimate(log_depth[:, 0].clamp(-3, 3), normalize(features.chunk(2, 1)[1], dim=1))
+
+
+def head_rays(lens: Lens) -> Tensor:
+    """(3, g, g): what a `DepthHead` is told of the lens."""
+    return pixel_rays(lens, 2 * GRID).permute(2, 0, 1)

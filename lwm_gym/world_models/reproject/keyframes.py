@@ -1,6 +1,7 @@
 """Frames with the depth and camera that place them in the room."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
 from ...body.camera import Lens, pixel_rays
 from ...body.poses import relative
 from ...core.batched import Batched
-from ...core.images import to_float
+from ...core.images import resize, to_float
 from ...core.records import Context
 from ...sim.arms import render_arms
 from .depth import DepthModel
@@ -26,7 +27,7 @@ class Keyframes(Batched):
     nearness: Tensor  # (M, g, g) inverse range, in 1/m
     usable: Tensor  # (M, g, g) from 0 to 1; 0 where an arm is in the way, or an imagined frame adds nothing
     points: Tensor  # (M, 3, g * g) metres
-    probes: Tensor  # (M, 4, PROBES * PROBES): a few of the points, and how usable each is
+    probes: Tensor  # (M, 7, PROBES * PROBES): a few of the points, how usable each is, and its colour
     origins: Tensor  # (M, 3) metres
     axes: Tensor  # (M, 3, 3) the camera's, as columns
     imagined: Tensor  # (M,) bool
@@ -41,8 +42,18 @@ class Keyframes(Batched):
         points = axes @ (rays.T / nearness.flatten(1)[:, None]) + origins[..., None]
         cells = ((torch.arange(PROBES, device=points.device) + 0.5) * side / PROBES).long()
         probes = torch.cat([points, usable.flatten(1)[:, None]], 1)[..., (cells[:, None] * side + cells).flatten()]
+        probes = torch.cat([probes, to_float(resize(images, PROBES)).flatten(2).to(probes)], 1)
         flags = torch.full_like(origins[:, 0], imagined, dtype=torch.bool)
         return cls(images, nearness, usable, points, probes, origins, axes, flags)
+
+
+class Sources(NamedTuple):
+    """N cameras, each with the keyframes that its view is drawn from."""
+
+    keyframes: Keyframes
+    chosen: Tensor  # (N, K) numbers of keyframes; -1 is none
+    origins: Tensor  # (N, 3) metres
+    axes: Tensor  # (N, 3, 3) as columns
 
 
 def observe_keyframes(model: DepthModel, seen: Context) -> Keyframes:

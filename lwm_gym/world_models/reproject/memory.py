@@ -88,7 +88,7 @@ class Memory:
     def _worth(self, origins: Tensor, axes: Tensor) -> Tensor:
         """(N, M, cells): how well each keyframe shows each coarse cell of each camera's view, from 0 to 1."""
         kept = self.keyframes
-        probes, usable = kept.probes.split([3, 1], 1)
+        probes, usable = kept.probes[:, :4].split([3, 1], 1)
         from_camera = probes - origins[:, None, :, None]  # (N, M, 3, P)
         from_keyframe = probes - kept.origins[..., None]
         nearness = from_camera.square().sum(2).clamp_min(0.01).rsqrt()

@@ -11,7 +11,7 @@ from ...core.records import Context
 from ...sim.arms import draw_arms, render_arms
 from ..base import State, Trajectory, WorldModel, stack_poses
 from .depth import DepthModel
-from .keyframes import observe_keyframes
+from .keyframes import Sources, observe_keyframes
 from .memory import Memory, gather_sources
 from .stopping import stop_at_surfaces
 from .warping import Views, warp
@@ -59,15 +59,19 @@ class Reproject(WorldModel):
 
     def decode(self, states: Sequence[State]) -> Tensor:
         poses = stack_poses(states)
-        room = self.look(states[0].latent, poses, states[0].offsets).colours
+        room = self.look(self.sources(states[0].latent, poses, states[0].offsets)).colours
         return draw_arms(room.unflatten(0, poses.shape[:2]), self.arms(poses, states[0].offsets))
 
-    def look(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Views:
-        """The room from `poses` (N, L, 48), without the arms, as N × L views."""
+    def sources(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Sources:
+        """For the N × L cameras at `poses` (N, L, 48)."""
         origins, axes = self.camera.extrinsics(poses, offsets[:, None])
-        keyframes, chosen = gather_sources(memories, origins, axes)
-        size = max(1, _PIXELS_AT_ONCE // self.image_size**2) if poses.is_cpu else len(chosen)
-        groups = zip(chosen.split(size), origins.flatten(0, 1).split(size), axes.flatten(0, 1).split(size), strict=True)
+        return Sources(*gather_sources(memories, origins, axes), origins.flatten(0, 1), axes.flatten(0, 1))
+
+    def look(self, sources: Sources) -> Views:
+        """The room, without the arms."""
+        keyframes, chosen, origins, axes = sources
+        size = max(1, _PIXELS_AT_ONCE // self.image_size**2) if chosen.is_cpu else len(chosen)
+        groups = zip(chosen.split(size), origins.split(size), axes.split(size), strict=True)
         views = [warp(self.camera.lens, keyframes, *group) for group in groups]
         return views[0] if len(views) == 1 else Views(*map(torch.cat, zip(*views, strict=True)))
 
