@@ -10,12 +10,16 @@ from .core.torch_defaults import torch_defaults
 
 with torch_defaults():  # modules make their constant tensors as they are imported
     from .envs.actions import check_actions
-    from .envs.lifted_ego import LiftedEgoEnv, step_together
+    from .envs.episode_state import moment_of
+    from .envs.episodes import Episodes
+    from .envs.lifted_ego import LiftedEgoEnv, batch_of, reset_together, step_together
+    from .envs.observations import to_observations
+    from .envs.reports import one_info
     from .envs.vector import MAKE_KEYWORDS, StepLimit, siblings
 
 with needs_extra("sb3"):
     from stable_baselines3.common.vec_env import DummyVecEnv
-    from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+    from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 
 class LiftedEgoVecEnv(DummyVecEnv):
@@ -29,17 +33,40 @@ class LiftedEgoVecEnv(DummyVecEnv):
         super().__init__(siblings(num_envs, settings))
         self.observation_space = copy.deepcopy(self.observation_space)  # VecNormalize alters it in place
 
+    @torch_defaults()
+    def reset(self) -> VecEnvObs:
+        """Begin every episode, with any seeds and options that were set."""
+        reset_together(self.envs, self._seeds, self._options)
+        self._reset_seeds()
+        self._reset_options()
+        batch = batch_of(self.envs)
+        self.reset_infos = _infos(batch)
+        return to_observations(moment_of(batch))
+
+    @torch_defaults()
     def step_wait(self) -> VecEnvStepReturn:
         """Step every env, and reset those that end."""
         first = self.envs[0]
-        actions = check_actions(self.actions, (self.num_envs, *first.action_space.shape), first.action_mode)
-        rewards, terminated, infos = zip(*step_together(self.envs, actions), strict=True)
-        ended = np.array(terminated) | [self._limit.reached(env) for env in self.envs]
-        for row, env in enumerate(self.envs):
-            observation = env.episode_state.observation()
-            infos[row]["TimeLimit.truncated"] = bool(ended[row]) and not terminated[row]
-            if ended[row]:
-                infos[row]["terminal_observation"] = observation
-                observation, self.reset_infos[row] = env.reset()
-            self._save_obs(row, observation)
-        return self._obs_from_buf(), np.array(rewards, np.float32), ended, list(infos)
+        shape = (self.num_envs, *first.action_space.shape)
+        step_together(self.envs, check_actions(self.actions, shape, first.action_mode, first.device))
+        batch = batch_of(self.envs)
+        terminated, truncated = self._limit.ends(batch)
+        observations = to_observations(moment_of(batch))
+        infos = _infos(batch)
+        for info, cut_short in zip(infos, (truncated & ~terminated).tolist(), strict=True):
+            info["TimeLimit.truncated"] = cut_short
+        if rows := np.flatnonzero(terminated | truncated).tolist():
+            envs = [self.envs[row] for row in rows]
+            reset_together(envs)
+            fresh = batch_of(envs)
+            for row, info in zip(rows, _infos(fresh), strict=True):
+                infos[row]["terminal_observation"] = {key: value[row].copy() for key, value in observations.items()}
+                self.reset_infos[row] = info
+            for key, value in to_observations(moment_of(fresh)).items():
+                observations[key][rows] = value
+        return observations, batch.report.rewards.float().numpy(), terminated | truncated, infos
+
+
+def _infos(batch: Episodes) -> list[dict[str, Any]]:
+    columns = batch.report.columns(batch.tasks, batch.rules.has_cost)
+    return [one_info(columns, row) for row in range(len(batch))]

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import tyro
 
-from lwm_gym.loading.registry import BUNDLED
-from lwm_gym.networks.checkpoints import Checkpointed, load_checkpoint
+from lwm_gym.networks.checkpoints import BUNDLED, Checkpointed, load_checkpoint
 from lwm_gym.policy.model import Policy
 from lwm_gym.world_models.peva.model import Peva
 from lwm_gym.world_models.reproject.depth import DepthModel

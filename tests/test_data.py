@@ -30,7 +30,7 @@ def test_import_keeps_the_good_files_and_adds_nothing_twice(tmp_path, capsys):
         assert "notes.bvh" in capsys.readouterr().err
     (recording,) = Dataset(tmp_path / "data").recordings.values()
     assert recording.labels.subject == "ana maría" and recording.labels.location.startswith("home-")
-    assert not collides(make_home(recording.labels.home), recording.read("poses"))
+    assert not collides([make_home(recording.labels.home)], recording.read("poses")[None])
     assert make(tasks=tmp_path / "data", goals=1).reset(seed=0)[1]["initial_mje"] == pytest.approx(0.8, abs=0.02)
     with pytest.raises(ValueError, match="try goals=1"):
         make(tasks=tmp_path / "data").reset()
@@ -67,7 +67,7 @@ def test_the_benchmark_is_fixed():
 def test_the_benchmark_builds_as_its_manifest_says(mocap, tmp_path, homes):
     manifest = Manifest.load("test")
     dataset = build_benchmark(manifest, mocap, homes, tmp_path, image_size=16)
-    assert not any(collides(make_home(r.labels.home), r.read("poses")) for r in dataset.recordings.values())
+    assert not any(collides([make_home(r.labels.home)], r.read("poses")[None]) for r in dataset.recordings.values())
     env = make(action_mode="joint", world_model="sim", tasks=tmp_path, goals=1, cost="pixel")
     for number, entry in list(enumerate(manifest.tasks))[::4]:
         assert env.reset(options={"task": number})[1]["initial_mje"] == pytest.approx(entry.initial_mje, abs=1e-3)

@@ -3,19 +3,22 @@
 import torch
 from torch import Tensor
 
+from .constants import constant, pick
 from .poses import rotate, unpack
 from .skeleton import DEFAULT_OFFSETS, HEAD, INTERMEDIATE, JOINTS, LEAVES, PARENTS
 
 _CHAINS = torch.eye(JOINTS)  # row j marks the bones between the pelvis and joint j
 for _joint in range(1, JOINTS):
     _CHAINS[_joint] += _CHAINS[PARENTS[_joint]]
-_BONE_FRAMES = [0, *PARENTS[1:]]
+_CHAINS[:, 0] = 0
+_BONE_FRAMES = (0, *PARENTS[1:])
+_MEANS = torch.stack([torch.eye(JOINTS)[joints].mean(0) for joints in (LEAVES, INTERMEDIATE, LEAVES + INTERMEDIATE)], 1)
 
 
 def forward_kinematics(translation: Tensor, rotations: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Pelvis (..., 3), rotations (..., 15, 3, 3) and offsets (..., 15, 3) -> joints (..., 15, 3), metres."""
-    bones = rotate(rotations[..., _BONE_FRAMES, :, :], offsets.to(rotations))
-    return translation.unsqueeze(-2) + _CHAINS[:, 1:].to(bones) @ bones[..., 1:, :]
+    bones = rotate(pick(rotations, -3, _BONE_FRAMES), constant(offsets, rotations) if offsets is DEFAULT_OFFSETS else offsets.to(rotations))
+    return translation.unsqueeze(-2) + constant(_CHAINS, bones) @ bones
 
 
 def joint_positions(pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
@@ -33,4 +36,4 @@ def head_frame(pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
 def mje(pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Two poses (..., 48) in one frame -> (..., 3): leaf, intermediate and all-joint MJE in metres."""
     error = (joint_positions(pose, offsets) - joint_positions(goal, offsets)).norm(dim=-1)
-    return torch.stack([error[..., LEAVES].mean(-1), error[..., INTERMEDIATE].mean(-1), error.mean(-1)], -1)
+    return (error[..., None] * constant(_MEANS, error)).sum(-2)

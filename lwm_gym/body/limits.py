@@ -7,6 +7,7 @@ and a largest change per frame, so one clamp enforces both. The tables give a pa
 import torch
 from torch import Tensor
 
+from .constants import constant, pick
 from .poses import matrix_to_euler
 from .quaternions import between, from_euler, from_rodrigues, multiply, to_matrix, to_rodrigues
 from .skeleton import JOINTS, PARENTS
@@ -35,7 +36,6 @@ _LEFT_ARM = [[(-high[0], low[1], -high[2]), (-low[0], high[1], -low[2]), change]
 _TABLE = (torch.tensor(_TRUNK + _RIGHT_ARM + _LEFT_ARM).float().deg2rad() / 4).tan().permute(1, 2, 0)[..., None]
 _MIDDLES = from_rodrigues((_TABLE[0] + _TABLE[1]) / 2)  # of q and -q, the one nearer to these is measured
 _ROUNDING = 3e-6  # without it, a body that rests at a limit would have its actions rewritten
-_PARENTS = torch.tensor(PARENTS[1:])
 
 
 def limit_actions(pose: Tensor, actions: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ def limit_actions(pose: Tensor, actions: Tensor) -> Tensor:
     rotations = from_euler(frames[..., 3:].unflatten(-1, (JOINTS, 3)).permute(3, 1, 2, 0))  # (4, T + 1, 15, N)
     joints, bound = _bend_joints(rotations)
     angles = actions[..., 3:]
-    if bound.any():
+    if not bound.is_cpu or bound.any():  # asking a GPU would cost more than the work
         angles = torch.where(bound.T[..., None], _angles_through(torch.stack(joints, 1), rotations[:, 1:, :1]), angles)
     return torch.cat([steps, angles], -1)
 
@@ -59,13 +59,13 @@ def _bend_joints(rotations: Tensor) -> tuple[list[Tensor], Tensor]:
     """The segments' first orientations and then their T turns, together (4, T + 1, 15, N) -> T + 1 rotations of the
     joints, each (4, 14, N), and (T, N) bool: where a limit was met.
     """
-    low, high, change = _TABLE.to(rotations)
-    middles = _MIDDLES.to(rotations)
+    low, high, change = constant(_TABLE, rotations)
+    middles = constant(_MIDDLES, rotations)
 
     def measure(joint: Tensor) -> Tensor:
         return to_rodrigues(torch.where((joint * middles).sum(0) < 0, -joint, joint))
 
-    parents = rotations.index_select(2, _PARENTS.to(rotations.device)).unbind(1)
+    parents = pick(rotations, 2, PARENTS[1:]).unbind(1)
     children = rotations[:, :, 1:].unbind(1)
     joints = [between(parents[0], children[0])]
     now = measure(joints[0])

@@ -8,6 +8,7 @@ that segment's own previous frame. Angles (a, b, c) mean Rz(c) Ry(b) Rx(a).
 import torch
 from torch import Tensor
 
+from .constants import constant, pick
 from .skeleton import JOINTS, LEFT_HAND, MIRRORED, POSE_DIM, RIGHT_HAND
 
 STANDING = torch.zeros(POSE_DIM)
@@ -17,16 +18,24 @@ STANDING[3:].view(JOINTS, 3)[RIGHT_HAND - 2 : RIGHT_HAND + 1, 0] = 1.4
 STANDING[3:].view(JOINTS, 3)[LEFT_HAND - 2 : LEFT_HAND + 1, 0] = -1.4
 
 
+_TERMS = (
+    "cc cb 1 0 0", "cc sb sa -sc ca", "cc sb ca sc sa",
+    "sc cb 1 0 0", "sc sb sa cc ca", "sc sb ca -cc sa",
+    "-sb 1 1 0 0", "cb sa 1 0 0", "cb ca 1 0 0",
+)  # fmt: skip
+"""Each entry of a rotation matrix is the product of three factors, plus that of two. "cb" is the cosine of b."""
+_NAMES = ("ca", "cb", "cc", "sa", "sb", "sc", "-sa", "-sb", "-sc", "-ca", "-cb", "-cc", "1", "0")
+_FACTORS = tuple(_NAMES.index(terms.split()[place]) for place in range(5) for terms in _TERMS)
+
+
 def euler_to_matrix(angles: Tensor) -> Tensor:
-    """(..., 3) -> (..., 3, 3)."""
-    (ca, cb, cc) = angles.cos().unbind(-1)
-    (sa, sb, sc) = angles.sin().unbind(-1)
-    entries = (
-        cc * cb, cc * sb * sa - sc * ca, cc * sb * ca + sc * sa,
-        sc * cb, sc * sb * sa + cc * ca, sc * sb * ca - cc * sa,
-        -sb, cb * sa, cb * ca,
-    )  # fmt: skip
-    return torch.stack(entries, -1).unflatten(-1, (3, 3))
+    """(..., 3) -> (..., 3, 3). The factors are picked from a table, since an env's step is paid for by the operation."""
+    flat = angles.reshape(-1, 3).T.contiguous()
+    cos = flat.cos()
+    sin = flat.sin()
+    values = torch.cat([cos, sin, -sin, -cos, constant(((1,), (0,)), flat).expand(2, flat.shape[1])])
+    a, b, c, d, e = pick(values, 0, _FACTORS).view(5, 9, -1).unbind()
+    return torch.addcmul(a * b * c, d, e).T.contiguous().view(*angles.shape, 3)
 
 
 def matrix_to_euler(matrix: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ In that layout a product is two tensor operations. A library's takes some twenty
 import torch
 from torch import Tensor
 
+from .constants import constant
+
 # Entry [i][j] is the product of the units i and j, as a signed number from 1 (w) to 4 (z).
 _UNITS = torch.tensor([[1, 2, 3, 4], [2, -1, 4, -3], [3, -4, -1, 2], [4, 3, -2, -1]])
 _PRODUCT = (_UNITS.abs() == torch.arange(1, 5).view(4, 1, 1)) * _UNITS.sign().float()  # (4, 4, 4)
@@ -20,7 +22,7 @@ _MATRIX = torch.einsum("okb,kav->ovab", (_PRODUCT * _CONJUGATE)[1:], _PRODUCT[:,
 def _combine(table: Tensor, first: Tensor, second: Tensor) -> Tensor:
     """(A, ...) and (B, ...) -> (C, ...): the sums of their A × B products that `table` (C, ...) gives."""
     products = first[:, None] * second
-    sums = table.flatten(1).to(products) @ products.reshape(len(first) * len(second), -1)
+    sums = constant(table, products).flatten(1) @ products.reshape(len(first) * len(second), -1)
     return sums.view(-1, *products.shape[2:])
 
 

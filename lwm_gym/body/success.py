@@ -27,6 +27,12 @@ def gaze_error(pose: Tensor, goal: Tensor) -> Tensor:
     return 2 * (chord / math.sqrt(8)).clamp_max(1).asin()
 
 
+def camera_errors(camera: Camera, pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
+    """Two poses (..., 48) in one frame -> (..., 2): the metres and the radians between their cameras."""
+    distance = (camera.extrinsics(pose, offsets)[0] - camera.extrinsics(goal, offsets)[0]).norm(dim=-1)
+    return torch.stack([distance, gaze_error(pose, goal)], -1)
+
+
 def hands_in_view(camera: Camera, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Poses (..., 48) -> (..., 2) bool: whether the right and the left hand are in the wearer's own picture."""
     hands = camera.to_camera(joint_positions(pose, offsets)[..., _HANDS, :], pose, offsets)

@@ -24,6 +24,9 @@ class Batched:
 
     def rows(self, rows: slice | Sequence[int]) -> Self:
         """Some of the batch. What is shared stays shared."""
+        every = range(len(self))
+        if (every[rows] == every) if isinstance(rows, slice) else list(rows) == list(every):
+            return self
 
         def cut(part: Any) -> Any:
             if len(part) == 1:
@@ -33,6 +36,15 @@ class Batched:
             return part[list(rows)] if isinstance(part, Tensor) else tuple(part[row] for row in rows)
 
         return _map(cut, self)
+
+    def with_rows(self, rows: Sequence[int], others: Self) -> Self:
+        """With `others` in the place of its `rows`, which are in order."""
+        order = list(range(len(self)))
+        if len(rows) == len(order):
+            return others
+        for number, row in enumerate(rows):
+            order[row] = len(order) + number
+        return self.join([self, others]).rows(order)
 
     def expand(self, count: int) -> Self:
         """The same batch with `count` rows in every part, without copying."""

@@ -1,7 +1,10 @@
 """What world models, liftings and objectives have in common."""
 
+from typing import Self
+
 from torch import nn
 
+from ..body.camera import Camera
 from .protocols import Capabilities
 
 
@@ -13,6 +16,10 @@ class Part:
     trained_on: frozenset[str] = frozenset()
     weights: nn.Module | None = None
     """Its networks, whose digest an evaluation records."""
+
+    def with_camera(self, camera: Camera) -> Self:
+        """The same part for frames from `camera`; or itself, if that is its own or it cannot adapt."""
+        return self
 
     def adopt(self, wrapped: object) -> Capabilities:
         """Declare what an object in one of the short forms declares, and return all of that."""

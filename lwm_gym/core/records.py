@@ -67,6 +67,11 @@ class Context(Batched):
         return Context.from_path(images, path, self.offsets.expand(count, -1, -1))
 
 
+def episode_origins(poses: Tensor) -> Tensor:
+    """(..., 6): the frames of episodes that begin at `poses` (..., 48)."""
+    return poses[..., :6] * poses.new_tensor([1, 1, 1, 0, 0, 1])
+
+
 @dataclass(frozen=True)
 class Task:
     """A stretch of reference motion: its past, then G goals. Poses share one frame with z up, the home's if any."""
@@ -82,11 +87,12 @@ class Task:
     home: int | None
     camera: Camera = Camera()  # noqa: RUF009 (frozen); the wearer's own
     advances_on_arrival: bool = False  # a goal that is met gives way to the next, before its deadline
+    has_body: bool = True  # False where only the camera was recorded, and the body is completed from that
 
     @property
     def origin(self) -> Tensor:
         """(6,): the episode frame, in the task's."""
-        return self.poses[-1, :6] * self.poses.new_tensor([1, 1, 1, 0, 0, 1])
+        return episode_origins(self.poses[-1])
 
     def context(self, device: torch.device | str) -> Context:
         """The task's past, as a batch of one."""

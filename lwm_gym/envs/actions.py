@@ -35,8 +35,10 @@ def joint_action(metres_and_radians: ArrayLike) -> np.ndarray:
     return (values / JOINT_UNITS).astype(np.float32)
 
 
-def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str) -> Tensor:
-    """A clipped float32 copy of `actions`, which must be finite and of this shape."""
+def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str, device: torch.device | None = None) -> Tensor:
+    """A clipped float32 copy of `actions`, which must be finite and of this shape; on `device`, or else the CPU."""
+    if isinstance(actions, Tensor) and actions.device == device and actions.shape == shape and actions.isfinite().all():
+        return actions.detach().clamp(-1, 1).float()
     on_host = actions.detach().cpu().double() if isinstance(actions, Tensor) else actions
     try:
         values = np.asarray(on_host).astype(np.float64)
@@ -50,4 +52,4 @@ def check_actions(actions: ArrayLike, shape: tuple[int, ...], mode: str) -> Tens
     if not np.isfinite(values).all():
         where = np.argwhere(~np.isfinite(values))[0].tolist()
         raise ValueError(f"the action is NaN or infinite at index {where}; use finite values from -1 to 1")
-    return torch.from_numpy(values.clip(-1, 1).astype(np.float32, order="C"))
+    return torch.from_numpy(values.clip(-1, 1).astype(np.float32, order="C")).to(device)

@@ -8,6 +8,7 @@ import torch
 from gymnasium import spaces
 from torch import Tensor
 
+from ..body.camera import Camera
 from ..core.batched import Batched
 from ..core.devices import Runtime
 from ..core.errors import check_choice
@@ -15,7 +16,7 @@ from ..core.images import resize, to_float, to_uint8
 from ..core.noise import Noise, seeded_noise
 from ..core.protocols import FIDELITIES, Fidelity
 from ..core.records import Context
-from ..objectives.base import Objective, Score
+from ..objectives.base import NoCost, Objective, Score
 from ..policy.lifting import Lifting
 from ..world_models.base import Rollout, State, Trajectory, WorldModel
 
@@ -76,6 +77,14 @@ class Dynamics:
                 "pass cost='latent', or an Objective on its features"
             )
 
+    def with_camera(self, camera: Camera) -> "Dynamics":
+        """For frames from `camera`; or itself, if that is its own or the world model takes no other."""
+        model = self.world_model.with_camera(camera)
+        if model is self.world_model:
+            return self
+        parts = (model, self.lifting.with_camera(camera), self.objective.with_camera(camera))
+        return Dynamics(*parts, self.fidelity, self.runtime)
+
     def action_space(self) -> spaces.Box:
         """Of one row."""
         return spaces.Box(-1, 1, self.lifting.prior.mean.shape, np.float32)
@@ -88,6 +97,8 @@ class Dynamics:
     @torch.no_grad()
     def cost(self, situation: Situation) -> Tensor:
         """(N,): the final cost of staying where the body is."""
+        if isinstance(self.objective, NoCost):
+            return torch.zeros_like(situation.context.odometry[:, 0])
         picture = resize(to_float(situation.context.images[:, -1:]), self.world_model.image_size)
         return situation.score.final(self.world_model.stay(situation.state).showing(picture))
 
@@ -104,17 +115,19 @@ class Dynamics:
 
         Gradients pass from the costs to the plans, as far as the three parts allow.
         """
+        frames = self.lifting.context_frames if plans.shape[1] > 1 else 1
         return ScoredPlans.join(
             [
                 self._score_plans(situation, encoded, plans[rows], [noise[rows] for noise in noises])
-                for rows in self._chunks(len(plans))
+                for rows in self._chunks(len(plans), frames)
             ]
         )
 
     def _step(self, situation: Situation, actions: Tensor, noise: Noise, last: int) -> Transition:
         rollout = self._rollout(situation.state, self.lifting.encode(situation.context), actions, noise, last)
         frames = to_uint8(rollout.frames)
-        rollout = rollout.showing(to_float(frames))
+        if self.objective.needs_pictures:
+            rollout = rollout.showing(to_float(frames))
         score = situation.score
         after = Situation(rollout.states[-1], situation.context.advance(rollout.poses, frames), score)
         return Transition(after, _trajectory([rollout]), frames, score.final(rollout), score.running(rollout))
@@ -146,6 +159,7 @@ class Dynamics:
 
     def _chunks(self, count: int, frames: int = 1) -> list[slice]:
         """Of `count` rows, for each of which the model makes so many `frames` at once."""
+        frames = self.lifting.frames if self.objective.needs_every_state else frames
         needs = (frames * self.world_model.bytes_per_row, self.lifting.bytes_per_row, self.objective.bytes_per_row)
         return self.runtime.chunks(count, max(needs))
 

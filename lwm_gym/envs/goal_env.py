@@ -26,7 +26,6 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             raise ValueError("HER takes an episode to have one goal; make the env with goals=1")
         if not isinstance(inner.dynamics.objective, ImageObjective):
             raise ValueError("HER relabels goals by their pictures alone; make the env with a cost on (images, goal)")
-        self._cost = inner.dynamics.objective
         size = inner.task_shape.image_size
         space = inner.observation_space
         self._vector = gym.spaces.Dict(poses=space["poses"], frames_left=space["frames_left"])
@@ -42,8 +41,10 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             torch.tensor(part, device=self._inner.device).reshape(-1, *part.shape[-3:])
             for part in (achieved_goal, desired_goal)
         )
-        chunks = self._inner.runtime.chunks(len(images), self._cost.bytes_per_row)
-        costs = torch.cat([self._cost(images[rows], goals[rows]) for rows in chunks])
+        cost = self._inner.dynamics.objective
+        assert isinstance(cost, ImageObjective)
+        chunks = self._inner.runtime.chunks(len(images), cost.bytes_per_row)
+        costs = torch.cat([cost(images[rows], goals[rows]) for rows in chunks])
         return -costs.double().cpu().numpy().reshape(achieved_goal.shape[:-3])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -54,7 +55,9 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def step(self, action: np.ndarray) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """The reward is minus the cost of the new frame."""
         observation, _, terminated, truncated, info = super().step(action)
-        return self._convert(observation), -info["cost"], terminated, truncated, info
+        goals = self._convert(observation)
+        reward = -info["cost"] if "cost" in info else self.compute_reward(goals["achieved_goal"], goals["desired_goal"], info)
+        return goals, float(reward), terminated, truncated, info
 
     def _convert(self, observation: Observation) -> Observation:
         return {

@@ -21,6 +21,7 @@ from .dynamics import Situation
 from .lookahead import MAX_CANDIDATES, Lookahead
 from .observations import Moment, Observation, observation_space, to_observations
 from .unwrapping import unwrap
+from .vector import check_mask
 
 _OPTIONS = ("observation", "reset_mask")
 
@@ -153,9 +154,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         return observations | {key: value.copy() for key, value in self._kept.items()}
 
     def _check_mask(self, mask: ArrayLike | None) -> np.ndarray:
-        rows = np.ones(self.num_envs, bool) if mask is None else np.asarray(mask)
-        if rows.shape != (self.num_envs,) or rows.dtype != bool:
-            raise ValueError(f"reset_mask must be bool of shape ({self.num_envs},), got {rows.dtype} {rows.shape}")
+        rows = check_mask(mask, self.num_envs)
         if self._situation is None and not rows.all():
             raise ValueError("the first reset must be of every row; leave reset_mask out")
         return rows

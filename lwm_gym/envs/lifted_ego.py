@@ -1,17 +1,20 @@
 """`LiftedEgo-v0`."""
 
-import copy
 import inspect
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
+import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ..body.camera import Camera
 from ..core.devices import Runtime
 from ..core.errors import check_choice, check_count, check_keywords, unknown
 from ..core.images import MAX_IMAGE_SIZE
@@ -19,16 +22,18 @@ from ..core.protocols import Fidelity
 from ..core.records import Task
 from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
+from ..objectives.base import NoCost
 from ..policy.lifting import JointLifting, Lifting
-from ..tasks.choice import HomesLike, TasksLike, choose_span, load_tasks
+from ..tasks.choice import HomesLike, TasksLike, choose_span, load_tasks, sample_tasks
 from ..tasks.pictures import picture_task
 from ..tasks.shape import TaskShape
-from ..viz.panel import Shot, draw_panels
+from ..viz.shot import Shot
 from ..world_models.base import WorldModel
 from ..world_models.simulator import Simulator
 from .actions import ACTION_MODES, check_actions
-from .dynamics import Dynamics, Situation, choose_fidelity, fork_noise
-from .episode_state import EpisodeState
+from .dynamics import Dynamics, choose_fidelity
+from .episode_state import EpisodeState, gather
+from .episodes import Episodes, Rules
 from .observations import MAX_DEADLINE, Observation, observation_space
 
 if TYPE_CHECKING:
@@ -66,7 +71,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         action_mode: str = "waypoint",
         world_model: WorldModelLike = "peva-mini",
         policy: PolicyLike = "policy-mini",
-        cost: CostLike = "rotation",
+        cost: CostLike | None = None,
         tasks: TasksLike = None,
         goals: int | None = None,
         goal_horizon: int | None = None,
@@ -114,8 +119,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self._planning_model = planner
         self.policy = load_policy(policy, model.camera, runtime)
         lifting = self.make_lifting(action_mode)
-        objective = load_cost(cost, model.camera, runtime)
+        objective = load_cost("rotation" if cost is None else cost, model.camera, runtime)
         self.dynamics = Dynamics(model, lifting, objective, choose_fidelity(fidelity, model, "standard"), runtime)
+        self._has_cost = reward == "image" or cost is not None
         self.deadline = math.ceil(deadline / lifting.frames) * lifting.frames
 
         context_frames = max(2, model.context_frames, self.planning_model.context_frames, self.policy.context_frames)
@@ -139,7 +145,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     @property
     def planning_model(self) -> WorldModel:
         """What agents look ahead in, unless they name a model. By default it is the one that steps the env."""
-        return self.dynamics.world_model if self._planning_model is None else self._planning_model
+        return self.dynamics.world_model if self._planning_model is None else self._planning_model.with_camera(self.camera)
 
     @torch_defaults()
     def make_lifting(self, action_mode: str, frames: int | None = None) -> Lifting:
@@ -155,7 +161,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
     @property
     def episode_state(self) -> EpisodeState:
-        """The episode's state. To go back, assign a `copy.copy` of it that was taken earlier."""
+        """The episode's state. To go back, assign one that was taken earlier."""
         if self._episode_state is None:
             raise gym.error.ResetNeeded("no episode has begun; call reset() first")
         return self._episode_state
@@ -175,12 +181,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """`options` may hold "task", a number in the task source or a `Task`; or else "image" and "goal_image"."""
-        super().reset(seed=seed)
-        task = self._choose_task(options or {})
-        self._episode_state = EpisodeState(task, self.dynamics, self.deadline, self.task_shape.frames_shown)
-        self._unrendered = []
-        self._publish()
-        return self.episode_state.observation(), self.episode_state.reset_info()
+        reset_together([self], [seed], [options or {}])
+        return self.episode_state.observation(), self.episode_state.step_info()
 
     @contextmanager
     def watch(self) -> Iterator[list[EpisodeState]]:
@@ -193,22 +195,43 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         finally:
             self._watchers = others
 
-    def _publish(self) -> None:
-        """Hand the newest frames to whatever shows them."""
+    def _publish(self, episode_state: EpisodeState) -> None:
+        """Take the state, and hand its frames to whatever shows them."""
+        self._episode_state = episode_state
         for seen in self._watchers:
-            seen.append(copy.copy(self.episode_state))
+            seen.append(episode_state)
         if self.render_mode == "rgb_array_list":
             self._unrendered.append(self.episode_state.shot)
         if self.window is not None:
-            self.window.show(draw_panels(self.episode_state.shot))
+            self.window.show(_draw(episode_state.shot))
 
-    def _choose_task(self, options: dict[str, Any]) -> Task:
+    @property
+    def _is_watched(self) -> bool:
+        return bool(self._watchers) or self.render_mode in ("human", "rgb_array_list")
+
+    def _rules(self, dynamics: Dynamics) -> Rules:
+        stepping = dynamics if self._has_cost else replace(dynamics, objective=NoCost())
+        return Rules(stepping, self.deadline, self.task_shape.frames_shown, self.reward)
+
+    def _look_through(self, dynamics: Dynamics) -> None:
+        """Take the `dynamics` of an episode's camera."""
+        if dynamics is not self.dynamics:
+            self.dynamics = dynamics
+            self.policy = dynamics.lifting if self.action_mode == "waypoint" else self.policy.with_camera(self.camera)
+
+    @property
+    def camera(self) -> Camera:
+        """What the frames are seen through. Footage and pictures bring their own, if the world model takes it."""
+        return self.dynamics.world_model.camera
+
+    def _choose_task(self, options: dict[str, Any]) -> Task | int | None:
+        """The task, or its number in the source; or None for a random one."""
         for key in options.keys() - {"task", "image", "goal_image"}:
             raise unknown("reset option", key, ["task", "image", "goal_image"])
         if options.keys() <= {"task"}:
             chosen = options.get("task")
             if not isinstance(chosen, Task):
-                return self.tasks.sample(self.np_random, chosen)
+                return chosen
             if (size := chosen.images.shape[-1]) != self.task_shape.image_size:
                 raise ValueError(f"this task's pictures are {size} px across; make the env with image_size={size}")
             return chosen
@@ -221,9 +244,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     @torch_defaults()
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Take one action: 8 frames in waypoint mode, and one in joint mode."""
-        checked = check_actions(action, self.action_space.shape, self.action_mode)
-        ((reward, terminated, info),) = step_together([self], checked[None])
-        return self.episode_state.observation(), reward, terminated, False, info
+        step_together([self], check_actions(action, self.action_space.shape, self.action_mode, self.device)[None])
+        state = self.episode_state
+        return state.observation(), float(state.batch.report.rewards[0]), state.frames_left == 0, False, state.step_info()
 
     @torch_defaults()
     def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
@@ -231,8 +254,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         if self.render_mode == "rgb_array_list":
             shots = self._unrendered
             self._unrendered = []
-            return [panel for shot in shots for panel in draw_panels(shot)]
-        return draw_panels(self.episode_state.shot, first=-1)[0] if self.render_mode == "rgb_array" else None
+            return [panel for shot in shots for panel in _draw(shot)]
+        return _draw(self.episode_state.shot, first=-1)[0] if self.render_mode == "rgb_array" else None
 
     def close(self) -> None:
         """Close the window, if there is one."""
@@ -244,32 +267,66 @@ SETTINGS = tuple(inspect.signature(LiftedEgoEnv).parameters)[:-1]
 """The names of the env's arguments."""
 
 
-class StepResult(NamedTuple):
-    """What `step` returns besides the observation."""
+def batch_of(envs: Sequence[LiftedEgoEnv]) -> Episodes:
+    """Their episodes as one batch, which they are rows of from now on."""
+    batch = gather([env.episode_state for env in envs])
+    if batch is not envs[0].episode_state.batch:
+        for row, env in enumerate(envs):
+            env.episode_state = EpisodeState(batch, row)
+    return batch
 
-    reward: float
-    terminated: bool
-    info: dict[str, Any]
 
-
-@torch_defaults()
-def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> list[StepResult]:
-    """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
+def reset_together(
+    envs: Sequence[LiftedEgoEnv], seeds: Sequence[int | None] = (), options: Sequence[dict[str, Any]] = ()
+) -> None:
+    """Reset `envs`, which share their settings. Each model runs once for all."""
     if not envs:
-        return []
-    if any(env.episode_state.frames_left == 0 for env in envs):
-        raise gym.error.ResetNeeded("the episode has ended; call reset() first")
-    dynamics = envs[0].dynamics
-    noise = [generator for env in envs for generator in fork_noise(env.np_random, stream=0, rows=1)]
-    start = Situation.join([env.episode_state.situation for env in envs])
-    transitions = dynamics.step(start, actions.to(envs[0].device), noise, dynamics.lifting.frames)
-    results = []
-    for row, env in enumerate(envs):
-        waypoints = actions[row].view(4, -1) if dynamics.lifting.waypoint_size else None
-        rewards, info = env.episode_state.advance(transitions.rows(slice(row, row + 1)), waypoints)
-        env._publish()
-        results.append(StepResult(rewards[env.reward], env.episode_state.frames_left == 0, info))
-    return results
+        return
+    for env, seed in zip(envs, seeds, strict=False):
+        gym.Env.reset(env, seed=seed)
+    first = envs[0]
+    choices = [first._choose_task(chosen) for chosen in options] or [None] * len(envs)
+    draws = [(env.np_random, choice) for env, choice in zip(envs, choices, strict=True) if not isinstance(choice, Task)]
+    drawn = iter(sample_tasks(first.tasks, draws))
+    tasks = [choice if isinstance(choice, Task) else next(drawn) for choice in choices]
+    for rows in _group([(task.camera, len(task.images)) for task in tasks]):
+        dynamics = first.dynamics.with_camera(tasks[rows[0]].camera)
+        rules = first._rules(dynamics)
+        chunks = first.runtime.chunks(len(rows), len(tasks[rows[0]].images) * dynamics.world_model.bytes_per_row)
+        batch = Episodes.join([Episodes.begin(rules, [tasks[row] for row in rows[chunk]]) for chunk in chunks])
+        for number, row in enumerate(rows):
+            envs[row]._unrendered = []
+            envs[row]._look_through(dynamics)
+            envs[row]._publish(EpisodeState(batch, number))
+
+
+def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> None:
+    """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
+    groups = _group([env.dynamics.world_model.camera for env in envs])
+    for rows in groups:
+        some = [envs[row] for row in rows]
+        batch = batch_of(some)
+        if not batch.frames_left.all():
+            raise gym.error.ResetNeeded("the episode has ended; call reset() first")
+        batch = replace(batch, rules=some[0]._rules(some[0].dynamics))  # a batch of several cameras had those of its first
+        noise = [torch.Generator().manual_seed(int(env.np_random.integers(2**32))) for env in some]
+        batch = batch.step(actions[rows] if len(groups) > 1 else actions, noise, any(env._is_watched for env in some))
+        for row, env in enumerate(some):
+            env._publish(EpisodeState(batch, row))
+
+
+def _group(keys: Sequence[Hashable]) -> list[list[int]]:
+    """The places of equal `keys`."""
+    groups = defaultdict(list)
+    for place, key in enumerate(keys):
+        groups[key].append(place)
+    return list(groups.values())
+
+
+def _draw(shot: Shot, first: int = 0) -> list[np.ndarray]:
+    from ..viz.panel import draw_panels  # here, so that an env that draws nothing starts sooner
+
+    return draw_panels(shot, first=first)
 
 
 def _make_window() -> "Window":

@@ -58,23 +58,30 @@ def observation_space(image_size: int, context_frames: int) -> spaces.Dict:
     )
 
 
-def to_observations(moment: Moment) -> Observation:
-    """A batch of fresh arrays, (N, ...)."""
+def to_tensors(moment: Moment) -> dict[str, Tensor]:
+    """A batch of fresh tensors (N, ...), on the context's device. Each row may have its own goal and clocks."""
     context = moment.context
     count = len(context.images)
+    clocks = torch.empty(2, count, 1)
+    clocks[0, :, 0] = moment.frames_left
+    clocks[1, :, 0] = moment.frames_elapsed
+    frames_left, frames_elapsed = clocks.to(context.images.device)
     tensors = {
-        "image": context.images[:, -1].permute(0, 2, 3, 1),
-        "past_images": context.images[:, :-1].flatten(1, 2).permute(0, 2, 3, 1),
-        "goal_image": moment.goal_image.permute(1, 2, 0).contiguous().expand(count, -1, -1, -1),
+        "image": context.images[:, -1].movedim(1, -1),
+        "past_images": context.images[:, :-1].flatten(1, 2).movedim(1, -1),
+        "goal_image": moment.goal_image.movedim(-3, -1).expand(count, -1, -1, -1),
         "poses": context.poses.flatten(1),
         "offsets": context.offsets.flatten(1),
         "odometry": context.odometry,
-        "frames_left": torch.full((count, 1), float(moment.frames_left)),
-        "frames_elapsed": torch.full((count, 1), float(moment.frames_elapsed)),
+        "frames_left": frames_left,
+        "frames_elapsed": frames_elapsed,
     }
-    return {
-        key: value.to("cpu", copy=True, memory_format=torch.contiguous_format).numpy() for key, value in tensors.items()
-    }
+    return {key: value.clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
+
+
+def to_observations(moment: Moment) -> Observation:
+    """The same as arrays."""
+    return {key: value.cpu().numpy() for key, value in to_tensors(moment).items()}
 
 
 def check_observation(observation: Mapping[str, Any], space: spaces.Dict) -> None:

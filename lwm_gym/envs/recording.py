@@ -1,7 +1,6 @@
 """Writes every frame of every episode to a video."""
 
 import base64
-import copy
 from contextlib import ExitStack, suppress
 from itertools import count
 from pathlib import Path
@@ -76,7 +75,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         """Records every step and reset that the wrappers inside make of it."""
         if self._last is None:  # the env was reset before it was wrapped
-            self._begin(copy.copy(self._inner.episode_state))
+            self._begin(self._inner.episode_state)
         with self._inner.watch() as seen:
             observation, reward, terminated, truncated, info = super().step(action)
         self._record(seen)
@@ -111,6 +110,7 @@ class RecordEpisodes(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructo
         self._finish()
         self._last = episode_state
         self._state = None
+        self._model = self._model and self._model.with_camera(self._inner.camera)
         self._observe(episode_state, self._inner.task_shape.frames_shown)
         self._begin_goal()
 

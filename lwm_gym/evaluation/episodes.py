@@ -16,9 +16,9 @@ from ..core.protocols import Declaration
 from ..core.records import Iterate, Task
 from ..envs.actions import check_actions
 from ..envs.dynamics import fork_noise
-from ..envs.episode_state import MJE_KEYS
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
+from ..envs.reports import MJE_KEYS
 from ..envs.unwrapping import unwrap
 from .outcomes import Outcome, stages_of
 

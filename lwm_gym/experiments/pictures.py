@@ -34,7 +34,8 @@ def _act(env: LiftedEgoEnv, number: int, action: np.ndarray, goal: bool = False)
     """The task's first frame with the skeleton where `action` ends, and the frames (T, 3, H, W) on the way."""
     env.reset(seed=number, options={"task": number})
     task = env.task
-    motion = torch.from_numpy(env.step(action)[-1]["joint_actions"])
+    with env.watch():  # so that every frame is made
+        motion = torch.from_numpy(env.step(action)[-1]["joint_actions"])
     bodies = [*[(task.goal_poses[0], ORANGE)] * goal, (integrate(task.poses[-1], motion)[-1], WHITE)]
     start = overlay(task.images[-1], task.camera, task.poses[-1], task.offsets, bodies, torch.tensor(action).view(4, 2))
     return start, env.episode_state.shot.frames

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..core.devices import Runtime
 from ..core.errors import unknown
-from ..networks.checkpoints import FILES, Checkpointed, load_checkpoint
+from ..networks.checkpoints import BUNDLED, FILES, Checkpointed, load_checkpoint
 from ..networks.hub import download_checkpoint, is_hub_id
 from ..policy.model import Policy
 from ..world_models.peva.model import Peva
@@ -16,7 +16,6 @@ from ..world_models.reproject.depth import DepthModel
 from .official.peva import load_official_peva
 from .official.policy import load_official_policy
 
-BUNDLED = Path(__file__).parents[1] / "weights"
 _OFFICIAL_SUFFIXES = (".pth", ".pt", ".tar")
 
 
@@ -62,7 +61,7 @@ class Kind:
         return _shared(self, path, Runtime(runtime.device, runtime.bfloat16, runtime.compile), stamps)
 
 
-WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "sim"), (Peva, DepthModel), load_official_peva)
+WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "reproject-real", "sim"), (Peva, DepthModel), load_official_peva)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
 HEAD_POLICIES = Kind("head policy", ("head-mini",), (Policy,), load_official_policy)
 

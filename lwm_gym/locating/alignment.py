@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample
 
 from ..body.camera import Lens, pixel_rays
+from ..body.constants import constant
 from ..core.batched import Batched
 from ..core.images import resize
 
@@ -52,7 +53,7 @@ class Alignment(NamedTuple):
 
 def _lookup(lens: Lens, rotations: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Where the pixels of cameras turned by `rotations` (N, 3, 3) fall: a grid (N, S, S, 2), and overlap (N, S, S)."""
-    rays = pixel_rays(lens, size).to(rotations).view(-1, 3)
+    rays = constant(pixel_rays(lens, size), rotations).view(-1, 3)
     grid = 2 * lens.project((rotations @ rays.T).mT).unflatten(1, (size, size))
     return grid, ((1 - torch.maximum(*grid.abs().unbind(-1))) * size / 2 + 0.5).clamp(0, 1)
 
@@ -103,7 +104,7 @@ def align(lens: Lens, images: Pyramid, goal: Pyramid) -> Alignment:
     rotations = torch.cat([_search(lens, *group) for group in groups])
     for size, tolerance in _STEPS:
         small = images.at(size)
-        flow = _flow(lens, size).to(small)
+        flow = constant(_flow(lens, size), small)
         grid, overlap = _lookup(lens, rotations, size)
         warped = _sample(goal.at(size), grid)
         residual = small - warped

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from ..core.devices import Runtime
 from ..core.storage import read_record, write_record, write_tensors
 
+BUNDLED = Path(__file__).parents[1] / "weights"
 FILES = ("config.json", "weights.safetensors")
 
 

@@ -70,6 +70,18 @@ class Score(Batched):
         return costs
 
 
+class NoCost(Objective):
+    """Zero, for an env in which nothing reads the cost."""
+
+    needs_pictures = False
+
+    def bind(self, model: WorldModel, goal: Tensor) -> Score:
+        return Score(self, None)
+
+    def final_cost(self, rollout: Rollout, goal: None) -> Tensor:
+        return torch.zeros_like(rollout.poses[:, 0, 0])
+
+
 class ImageObjective(Objective):
     """Compares a rollout's last picture with the goal image. It can be called as a `Cost`, too."""
 

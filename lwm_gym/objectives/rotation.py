@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ..body.camera import Lens
+from ..body.camera import Camera, Lens
 from ..locating.alignment import SIZE, Pyramid, align, make_pyramid
 from .base import ImageObjective
 
@@ -21,6 +21,9 @@ class RotationCost(ImageObjective):
 
     def __init__(self, lens: Lens) -> None:
         self.lens = lens
+
+    def with_camera(self, camera: Camera) -> "RotationCost":
+        return self if camera.image_lens == self.lens else RotationCost(camera.image_lens)
 
     def prepare(self, goals: Tensor) -> Pyramid:
         return make_pyramid(goals)

@@ -11,7 +11,6 @@ from PIL import Image
 
 from ..envs.actions import waypoint_action
 from ..envs.dynamics import Dynamics, choose_fidelity
-from ..envs.episode_state import EpisodeState
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import MAX_DEADLINE
 from ..loading.parts import WorldModelLike, load_world_model
@@ -68,17 +67,18 @@ class Session:
         """Go on from here in another world model."""
         if name not in self._dynamics:
             self._dynamics[name] = self._load(name)
-        dynamics = self._dynamics[name]
+        dynamics = self._dynamics[name].with_camera(self.env.camera)
         if dynamics.world_model.oracle and self.env.task.home is None:
             raise ValueError(f"{name} draws only simulated homes, and this episode is not in one")
-        self.env.episode_state = _continued(self.env.episode_state, dynamics)
+        self.env.episode_state = self.env.episode_state.under(dynamics)
         self.env.dynamics = dynamics
         self.world_model = name
 
     def roll_out(self) -> None:
         """Take a step to the waypoints."""
         self._check_time_left()
-        *_, info = self.env.step(self.waypoints.ravel())
+        with self.env.watch():  # so that every frame is made
+            *_, info = self.env.step(self.waypoints.ravel())
         last = self.steps[-1]
         source = f"Drawn by {self.world_model}"
         collision = info.get("contact") or info.get("collision")  # a model can report contact in an unknown room
@@ -92,7 +92,7 @@ class Session:
         """Take the last step back, and restore its waypoints. The world model stays as it is."""
         if len(self.steps) == 1:
             raise ValueError("there is no step to undo")
-        self.env.episode_state = _continued(self.steps[-2].episode_state, self.env.dynamics)
+        self.env.episode_state = self.steps[-2].episode_state.under(self.env.dynamics)
         self.waypoints = np.asarray(self.steps.pop().episode_state.shot.waypoints).copy()
 
     def plan(self, watch: Watcher) -> None:
@@ -101,7 +101,7 @@ class Session:
         self.waypoints = search_waypoints(self.env, watch)
 
     def _begin(self, source: str) -> None:
-        self.steps = [Step(copy.copy(self.env.episode_state), source, source, source)]
+        self.steps = [Step(self.env.episode_state, source, source, source)]
         self.clear()
 
     def _check_time_left(self) -> None:
@@ -117,12 +117,4 @@ class Session:
                 f"to use it, run lwm play --world-model {name}"
             )
         fidelity = choose_fidelity(self._fidelity, model, "standard")
-        return replace(self.env.dynamics, world_model=model, fidelity=fidelity)
-
-
-def _continued(episode_state: EpisodeState, dynamics: Dynamics) -> EpisodeState:
-    """A copy of `episode_state` that goes on with `dynamics`, so that a switch that fails spoils nothing."""
-    episode_state = copy.copy(episode_state)
-    if episode_state.dynamics is not dynamics:
-        episode_state.switch(dynamics)
-    return episode_state
+        return replace(self.env.dynamics.with_camera(shape.camera), world_model=model, fidelity=fidelity)

@@ -4,7 +4,6 @@ A goal is waypoints (N, 4, 2 or 3), uint8 images (N, 3, H, W), or in the current
 heads (N, 12): the joint's position, then its axes as a matrix.
 """
 
-import timm
 import torch
 from torch import Tensor, nn
 
@@ -17,6 +16,7 @@ from ..core.records import Context
 from ..networks.embeddings import grid_sinusoids, sinusoids
 from ..networks.pretrained import normalise
 from .config import PolicyConfig
+from .small_vit import make_encoder
 
 _GEOMETRY = 9 * JOINTS
 
@@ -57,9 +57,8 @@ class ContextEncoder(nn.Module):
         super().__init__()
         self.config = config
         width = config.width
-        self.encoder = timm.create_model(
-            config.encoder_name, img_size=config.image_size, num_classes=0, **config.encoder_options
-        ).requires_grad_(not config.frozen_encoder)
+        self.encoder = make_encoder(config.encoder_name, config.image_size, config.encoder_options)
+        self.encoder.requires_grad_(not config.frozen_encoder)
         self.compress_obs_enc = _mlp(self.encoder.num_features, width)
         self.compress_goal_enc = _mlp(self.encoder.num_features, width)
         if config.pose_input != "none":
@@ -126,6 +125,8 @@ class NomadEncoder(nn.Module):
     """The paper's base policy: a vector for each frame, and one for the current frame and goal image together."""
 
     def __init__(self, config: PolicyConfig) -> None:
+        import timm
+
         super().__init__()
         self.config = config
         self.obs_encoder, self.goal_encoder = (

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
+from ..body.constants import constant
 from ..body.skeleton import POSE_DIM
 from ..core.images import to_float, to_uint8
 from ..core.noise import Noise
@@ -17,6 +18,7 @@ from ..core.records import Context
 
 JOINT_UNITS = np.array([1.0] * 3 + [math.pi] * (POSE_DIM - 3))
 """The metres and radians in one unit of a joint-mode action."""
+_UNITS = tuple(JOINT_UNITS.tolist())
 _JOINT_SPREAD = 0.15  # metres and radians per frame; the paper's 0.05 is too narrow to reach far goals
 
 
@@ -55,7 +57,7 @@ class JointLifting(Lifting):
         self.prior = prior if frames == 1 else prior.repeat(frames)
 
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
-        return actions.reshape(len(actions), self.frames, POSE_DIM) * actions.new_tensor(JOINT_UNITS)
+        return actions.reshape(len(actions), self.frames, POSE_DIM) * constant(_UNITS, actions)
 
 
 class PlainLifting(Lifting):

@@ -52,6 +52,9 @@ class WaypointLifting(Lifting):
             examples = move_waypoints(torch.from_numpy(self.prior.examples), config.camera, camera).numpy()
             self.prior = replace(self.prior, mean=examples.mean(0), std=examples.std(0), examples=examples)
 
+    def with_camera(self, camera: Camera) -> "WaypointLifting":
+        return self if camera == self.camera else WaypointLifting(self.weights, camera)
+
     def encode(self, context: Context) -> Context:
         if not self.differentiable:
             context = replace(context, images=to_uint8(context.images))

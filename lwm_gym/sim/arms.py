@@ -9,8 +9,9 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from ..body.camera import Camera, Lens, pixel_rays
+from ..body.constants import constant, pick
 from ..body.kinematics import forward_kinematics
-from ..body.poses import rotate, unpack
+from ..body.poses import unpack
 from ..body.skeleton import DEFAULT_OFFSETS, LEFT_HAND, RIGHT_HAND
 from ..core.scatter import sum_at
 
@@ -25,7 +26,7 @@ _ARM = [
     *[(0, (x, -0.09, 0), (1.4 * x, -0.17 + abs(x) / 2, -0.025), 0.0105, _SKIN) for x in (-0.03, -0.01, 0.01, 0.03)],
     (0, (0.025, -0.03, -0.005), (0.07, -0.09, -0.025), 0.0125, _SKIN),
 ]
-_SEGMENTS = [hand - capsule[0] for hand in (RIGHT_HAND, LEFT_HAND) for capsule in _ARM]
+_SEGMENTS = tuple(hand - capsule[0] for hand in (RIGHT_HAND, LEFT_HAND) for capsule in _ARM)
 _RIGHT_ENDS = torch.tensor([capsule[1:3] for capsule in _ARM])
 _ENDS = torch.cat([_RIGHT_ENDS, _RIGHT_ENDS * torch.tensor([1, -1, 1])])
 _LOOKS = torch.tensor([(radius, *colour) for *_, radius, colour in _ARM] * 2)
@@ -82,7 +83,7 @@ def render_arms(camera: Camera, size: int, poses: Tensor, offsets: Tensor = DEFA
     """Poses (..., 48), in any frame -> (..., 4, size, size): premultiplied RGB in [0, 1], then coverage."""
     translation, rotations = unpack(poses)
     joints = forward_kinematics(translation, rotations, offsets)
-    ends = joints[..., _SEGMENTS, None, :] + rotate(rotations[..., _SEGMENTS, None, :, :], _ENDS.to(poses))
+    ends = pick(joints, -2, _SEGMENTS)[..., None, :] + constant(_ENDS, poses) @ pick(rotations, -3, _SEGMENTS).mT
     ends = camera.to_camera(ends.flatten(-3, -2), poses, offsets).reshape(-1, *_ENDS.shape)
     return _draw_capsules(ends, camera.lens, size).unflatten(-1, (size, size)).view(*poses.shape[:-1], 4, size, size)
 
@@ -90,7 +91,7 @@ def render_arms(camera: Camera, size: int, poses: Tensor, offsets: Tensor = DEFA
 def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
     """The capsules' `ends` (N, C, 2, 3) in the camera frame -> (N, 4, size * size)."""
     tiles = _make_tiles(lens, size, ends.device)
-    looks = _LOOKS.to(ends)
+    looks = constant(_LOOKS, ends)
     axes = torch.stack([ends[:, :, 0], ends[:, :, 1] - ends[:, :, 0]], 2)
     with torch.no_grad():
         middle = _approach(axes, tiles.middles)
@@ -107,7 +108,7 @@ def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
     coverage = (0.5 + (radius - squared_gap.clamp_min(1e-10).sqrt()) / pixel_width).clamp(0, 1)
     entry = depth - ((radius.square() - squared_gap).clamp_min(0) + 1e-5).sqrt()
     coverage = coverage * (100 * entry).clamp(0, 1)  # nothing behind the camera, or round it
-    light = ends.new_tensor(_LIGHT)
+    light = constant(_LIGHT, ends)
     lit_start, lit_span = (axes @ light)[..., None].unbind(1)
     shade = 0.68 + 0.3 * ((entry * (light @ rays) - lit_start - along * lit_span) / radius).clamp(-1, 1)
 

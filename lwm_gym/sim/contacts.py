@@ -5,6 +5,7 @@ none, so that hands may touch things. A solid counts as its bounding box. Contac
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Camera
+from ..body.constants import constant
 from ..body.kinematics import forward_kinematics
 from ..body.poses import rotate, unpack
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD
@@ -37,27 +39,30 @@ class Slide(NamedTuple):
     wedged: np.ndarray  # (N, T) bool: the first frame whose posture fits nowhere near; later frames are not worked out
 
 
-def slide(home: Home, camera: Camera, poses: Tensor, offsets: Tensor) -> Slide:
+def slide(homes: Sequence[Home], camera: Camera, poses: Tensor, offsets: Tensor) -> Slide:
     """For the unhindered motions `poses` (N, T + 1, 48), in the home's frame, of bodies with `offsets` (N or 1, 15, 3).
 
-    A body that starts too near a solid may stay as near, and one that starts inside it is free to leave.
+    There is a home for each row, or one for all. A body that starts too near a solid may stay as near, and one that
+    starts inside it is free to leave.
     """
     pelvis, rotations = unpack(poses.detach())
     spine = forward_kinematics(pelvis, rotations, offsets[:, None])[..., : HEAD + 1, :]
-    eye = spine[..., HEAD, :] + rotate(rotations[..., HEAD, :, :], poses.new_tensor(camera.position))
+    eye = spine[..., HEAD, :] + rotate(rotations[..., HEAD, :, :], constant(camera.position, poses))
     # The first probe stands for the legs.
     probes = torch.cat([pelvis[..., None, :], spine, eye[..., None, :]], -2).cpu().double().numpy()
     shape = (len(poses), poses.shape[1] - 1)
     result = Slide(np.zeros((*shape, 3)), np.zeros(shape, bool), np.zeros(shape, bool))
-    boxes = home.solids[:, :6].astype(np.float64)
-    _slide(boxes, probes, np.linalg.norm(np.diff(probes, axis=1), axis=-1).max(-1), result)
+    lengths = np.linalg.norm(np.diff(probes, axis=1), axis=-1).max(-1)
+    size = len(poses) // len(homes)
+    for first, home in zip(range(0, len(poses), size), homes, strict=True):
+        _slide(home.solids, probes, lengths, first, first + size, *result)
     result.shifts[~result.contacts.cumsum(1).astype(bool)] = 0  # exactly, until something is touched
     return result
 
 
 def is_unhindered(home: Home, camera: Camera, poses: Tensor) -> bool:
     """Whether nothing would stop a body of the default size from following `poses` (T, 48)."""
-    return not slide(home, camera, poses[None], DEFAULT_OFFSETS[None]).contacts.any()
+    return not slide([home], camera, poses[None], DEFAULT_OFFSETS[None]).contacts.any()
 
 
 @exact
@@ -74,7 +79,8 @@ def _gap(box: _Box, x: float, y: float, z: float, legs: bool) -> tuple[float, fl
 @exact
 def _box(boxes: np.ndarray, b: int) -> _Box:
     """As a tuple, because Numba counts the references to a row, which takes longer than the geometry."""
-    return boxes[b, 0], boxes[b, 1], boxes[b, 2], boxes[b, 3], boxes[b, 4], boxes[b, 5]
+    f = np.float64
+    return f(boxes[b, 0]), f(boxes[b, 1]), f(boxes[b, 2]), f(boxes[b, 3]), f(boxes[b, 4]), f(boxes[b, 5])
 
 
 @exact
@@ -116,9 +122,18 @@ def _push_out(pairs: list[_Pair], probes: np.ndarray) -> int:
 
 
 @exact
-def _slide(boxes: np.ndarray, path: np.ndarray, lengths: np.ndarray, out: Slide) -> None:
-    """Fill `out` for probes that would follow `path` (N, T + 1, P, 3), by at most `lengths` (N, T) metres a frame."""
-    for row in range(len(path)):
+def _slide(
+    boxes: np.ndarray,
+    path: np.ndarray,
+    lengths: np.ndarray,
+    first: int,
+    end: int,
+    shifts: np.ndarray,
+    contacts: np.ndarray,
+    wedged: np.ndarray,
+) -> None:
+    """Fill some rows of a `Slide` for probes that would follow `path` (N, T + 1, P, 3), by `lengths` (N, T) at most."""
+    for row in range(first, end):
         probes = path[row, 0].copy()
         for frame in range(lengths.shape[1]):
             # A probe has its own motion, and the push that another one gets.
@@ -128,9 +143,9 @@ def _slide(boxes: np.ndarray, path: np.ndarray, lengths: np.ndarray, out: Slide)
                 for p, axis in np.ndindex(probes.shape):
                     probes[p, axis] += (path[row, frame + 1, p, axis] - path[row, frame, p, axis]) / checks
                 rounds = _push_out(pairs, probes)
-                out.contacts[row, frame] |= rounds > 0
-                out.wedged[row, frame] |= rounds == _ROUNDS
-            if out.wedged[row, frame]:
+                contacts[row, frame] |= rounds > 0
+                wedged[row, frame] |= rounds == _ROUNDS
+            if wedged[row, frame]:
                 break
             for axis in range(3):
-                out.shifts[row, frame, axis] = probes[0, axis] - path[row, frame + 1, 0, axis]
+                shifts[row, frame, axis] = probes[0, axis] - path[row, frame + 1, 0, axis]

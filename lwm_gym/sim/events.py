@@ -1,5 +1,6 @@
 """What happens between a body and a home. Poses are (T, 48), in the home's frame."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,10 @@ from torch import Tensor
 from ..body.camera import Camera, pixel_rays
 from ..body.kinematics import joint_positions
 from ..body.skeleton import CHEST, DEFAULT_OFFSETS, HEAD, LEFT_HAND, PELVIS, RIGHT_HAND
+from ..core.kernels import kernel
 from .placement import leg_points
 from .render import render_depth
-from .solids import Home
+from .solids import Home, clearances
 
 _BODY_RADIUS = 0.08  # metres
 _GRASP = 0.12  # metres from the wrist to a thing that is in reach
@@ -37,12 +39,34 @@ class Sight(NamedTuple):
     unhidden: float  # in view or not, nothing stands in the way
 
 
-def collides(home: Home, poses: Tensor) -> bool:
-    """Whether the head, trunk or legs meet a wall or furniture, at a frame or between two. Hands may touch things."""
+def collides(homes: Sequence[Home | None], poses: Tensor) -> np.ndarray:
+    """(N,) bool, for `poses` (N, T, 48), each row in its home if it has one. Hands may touch things.
+
+    Whether the head, trunk or legs meet a wall or furniture, at a frame or between two.
+    """
     joints = joint_positions(poses)
-    points = torch.cat([joints[:, [HEAD, CHEST, PELVIS]], leg_points(joints)], 1).numpy()
-    checks = 2 + int(np.linalg.norm(np.diff(points, axis=0), axis=-1).max() / _SPACING)
-    return bool((home.clearance(np.linspace(points[:-1], points[1:], checks, dtype=np.float32)) < _BODY_RADIUS).any())
+    points = torch.cat([joints[..., [HEAD, CHEST, PELVIS], :], leg_points(joints)], -2).numpy()
+    pairs = zip(homes, points, strict=True)
+    return np.array([home is not None and _meets(home.boxes, home.rooms, path) for home, path in pairs])
+
+
+@kernel
+def _meets(boxes: np.ndarray, rooms: np.ndarray, path: np.ndarray) -> bool:
+    """For points along `path` (T, P, 3). One that starts a frame with room for all its move is not followed."""
+    for frame in range(len(path) - 1):
+        room = clearances(boxes, rooms, path[frame])
+        for p in range(len(room)):
+            move = path[frame + 1, p] - path[frame, p]
+            length = np.sqrt(move[0] ** 2 + move[1] ** 2 + move[2] ** 2)
+            if room[p] - length < _BODY_RADIUS:
+                checks = 2 + int(length / _SPACING)
+                way = np.empty((checks, 3), np.float32)
+                for check, axis in np.ndindex(checks, 3):
+                    way[check, axis] = path[frame, p, axis] + move[axis] * check / (checks - 1)
+                for gap in clearances(boxes, rooms, way):
+                    if gap < _BODY_RADIUS:
+                        return True
+    return False
 
 
 def reaching_hands(home: Home, poses: Tensor) -> np.ndarray:

@@ -22,8 +22,8 @@ def place(poses: Tensor, placement: Placement) -> Tensor:
 
 
 def leg_points(joints: Tensor) -> Tensor:
-    """Joints (T, 15, 3) -> (T, 2, 3): points under the pelvis that stand for the legs, which the skeleton lacks."""
-    return joints[:, [PELVIS, PELVIS]] * joints.new_tensor([[1, 1, 0.6], [1, 1, 0.2]])
+    """Joints (..., 15, 3) -> (..., 2, 3): points under the pelvis that stand for the legs, which the skeleton lacks."""
+    return joints[..., PELVIS, None, :] * joints.new_tensor([[1, 1, 0.6], [1, 1, 0.2]])
 
 
 def _probes(poses: Tensor) -> tuple[np.ndarray, np.ndarray]:

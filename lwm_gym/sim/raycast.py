@@ -153,13 +153,25 @@ def _store(values: np.ndarray, out: np.ndarray, n: int, channel: int, top: int, 
             out[n, channel, np.uint64(top + row), np.uint64(left + column)] = _f(0.25) * total
 
 
-@kernel
 def cast_home(solids: np.ndarray, rooms: np.ndarray, cameras: np.ndarray, tiles: Tiles, out: np.ndarray) -> None:
     """Fill `out` (N, 4, H, H), which is whole tiles across, with RGB and inverse range in 1/m.
 
     Each of `cameras` (N, 4, 3) is a matrix with the axes as columns, above the origin.
     """
-    workspace = np.zeros(1, WORKSPACE)
+    # A record does not keep its array alive inside a kernel, so the array is made here.
+    _cast_home(solids, rooms, cameras, tiles.rays, tiles.sides, out, np.zeros(1, WORKSPACE))
+
+
+@kernel
+def _cast_home(
+    solids: np.ndarray,
+    rooms: np.ndarray,
+    cameras: np.ndarray,
+    rays: np.ndarray,
+    sides: np.ndarray,
+    out: np.ndarray,
+    workspace: np.ndarray,
+) -> None:
     tile = workspace[0]
     count = len(solids)
     boxes = np.empty((6, count), np.float32)
@@ -182,16 +194,16 @@ def cast_home(solids: np.ndarray, rooms: np.ndarray, cameras: np.ndarray, tiles:
                 squared += max(abs(boxes[axis, j] - origin[axis]) - boxes[axis + 3, j], _f(0)) ** 2
             gaps[j] = np.sqrt(squared)
         nearest_first = np.argsort(gaps)
-        for t in range(len(tiles.rays)):
+        for t in range(len(rays)):
             for i in range(RAYS):
-                dx, dy, dz = _turned(turn, tiles.rays[t, 0, i], tiles.rays[t, 1, i], tiles.rays[t, 2, i])
+                dx, dy, dz = _turned(turn, rays[t, 0, i], rays[t, 1, i], rays[t, 2, i])
                 _aim(tile, i, dx, dy, dz)
                 tile.nearest[i] = _FAR
                 tile.nx[i] = tile.ny[i] = tile.nz[i] = 0
                 tile.red[i] = tile.green[i] = tile.blue[i] = tile.shaded[i] = 0
             marks[:] = 0
             for k in range(4):
-                normal = _turned(turn, tiles.sides[t, k, 0], tiles.sides[t, k, 1], tiles.sides[t, k, 2])
+                normal = _turned(turn, sides[t, k, 0], sides[t, k, 1], sides[t, k, 2])
                 _mark_outside(boxes, origin, normal, marks)
             farthest = _FAR
             found = 0

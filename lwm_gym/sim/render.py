@@ -17,6 +17,7 @@ from .solids import Home
 from .tiles import SIDE, make_tiles
 
 _PIXELS_A_JOB = 2**14
+_PIXELS_AT_ONCE = 2**18
 
 
 def _cast(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offsets: Tensor) -> Tensor:
@@ -43,6 +44,13 @@ def render_colours(homes: Sequence[Home], camera: Camera, size: int, poses: Tens
     """Poses (N, ..., 48), in one home or in one for each row -> pictures (N, ..., 3, size, size) in [0, 1]."""
     room = _cast(homes, camera, size, poses, offsets)
     return draw_arms(room[..., :3, :, :], render_arms(camera, size, poses, offsets))
+
+
+def render_pictures(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offsets: Tensor) -> Tensor:
+    """`render_colours` as uint8, for a home a row. A few rows are drawn at a time, which stay in the cache."""
+    step = max(1, _PIXELS_AT_ONCE // (poses[0, ..., 0].numel() * size**2))
+    groups = (slice(first, first + step) for first in range(0, len(homes), step))
+    return torch.cat([to_uint8(render_colours(homes[rows], camera, size, poses[rows], offsets)) for rows in groups])
 
 
 def render_depth(home: Home, camera: Camera, size: int, poses: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:

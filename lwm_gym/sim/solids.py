@@ -2,8 +2,11 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+
+from ..core.kernels import kernel
 
 Vector = tuple[float, float, float]
 
@@ -17,6 +20,27 @@ COLOUR = 8
 SHADOW = 11
 
 FLOOR_COVERING = 0.05  # anything lower is walked on
+
+
+@kernel
+def clearances(boxes: np.ndarray, rooms: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """`Home.clearance` of `points` (P, 3), for kernels."""
+    out = np.zeros(len(points), np.float32)
+    squares = np.empty(boxes.shape[1], np.float32)
+    zero = np.float32(0)
+    for p in range(len(points)):
+        x, y, z = points[p, 0], points[p, 1], points[p, 2]
+        if rooms[0, 0] < x < rooms[-1, 3] and rooms[0, 1] < y < rooms[-1, 4] and z < rooms[0, 5]:
+            for b in range(len(squares)):
+                dx = max(boxes[0, b] - x, x - boxes[3, b], zero)
+                dy = max(boxes[1, b] - y, y - boxes[4, b], zero)
+                dz = max(boxes[2, b] - z, z - boxes[5, b], zero)
+                squares[b] = dx * dx + dy * dy + dz * dz
+            least = squares[0]
+            for square in squares:
+                least = min(least, square)
+            out[p] = np.sqrt(least)
+    return out
 
 
 @dataclass(frozen=True)
@@ -33,13 +57,15 @@ class Home:
         """The x of the middle of the wall between the rooms."""
         return float(self.rooms[0, 3] + self.rooms[1, 0]) / 2
 
+    @cached_property
+    def boxes(self) -> np.ndarray:
+        """(6, O) float32: the lower and upper corners of the walls and furniture, which a body cannot enter."""
+        return self.solids[self.solids[:, 5] > FLOOR_COVERING, :6].T.copy()
+
     def clearance(self, points: np.ndarray) -> np.ndarray:
         """(..., 3) -> (...,) metres to the nearest wall or furniture; 0 inside one, or outside the home."""
-        obstacles = self.solids[self.solids[:, 5] > FLOOR_COVERING]
-        spans = zip(np.moveaxis(points, -1, 0)[..., None], obstacles.T[:3].copy(), obstacles.T[3:6].copy(), strict=True)
-        squared = sum(np.maximum(low - along, along - high).clip(0) ** 2 for along, low, high in spans)
-        indoors = ((points[..., :2] > self.rooms[0, :2]) & (points[..., :2] < self.rooms[-1, 3:5])).all(-1)
-        return np.sqrt(np.min(squared, -1)) * (indoors & (points[..., 2] < self.rooms[0, 5]))
+        flat = np.ascontiguousarray(points, np.float32).reshape(-1, 3)
+        return clearances(self.boxes, self.rooms, flat).reshape(points.shape[:-1])
 
     def free_range(self, origin: np.ndarray, rays: np.ndarray) -> np.ndarray:
         """(R,): the multiple of each of `rays` (R, 3) at which it first meets a solid's box, from `origin` (3,)."""

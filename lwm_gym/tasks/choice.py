@@ -7,10 +7,11 @@ import numpy as np
 
 from ..core.errors import check_choice, check_count, unknown
 from ..core.protocols import TaskSource
+from ..core.records import Task
 from ..datasets.dataset import Dataset
 from ..sim.homes import TRAINING_HOMES, UNSEEN_HOMES
 from .shape import TaskShape
-from .sources import DatasetTasks, GeneratedTasks
+from .sources import DatasetTasks, Draw, GeneratedTasks
 from .suites import SUITES, Suite, SuiteTasks
 
 TasksLike = str | Path | None
@@ -51,6 +52,13 @@ def load_tasks(tasks: TasksLike, shape: TaskShape, split: str | None = None, hom
     if seeds is not None:
         raise ValueError("a dataset's recordings have their own homes; leave homes out")
     return DatasetTasks(Dataset(tasks), shape)
+
+
+def sample_tasks(source: TaskSource, draws: Sequence[Draw]) -> list[Task]:
+    """`source.sample` of each of `draws`."""
+    if draws and isinstance(source, GeneratedTasks):
+        return source.sample_all(draws)
+    return [source.sample(*draw) for draw in draws]
 
 
 def _choose_homes(homes: HomesLike) -> Sequence[int] | None:

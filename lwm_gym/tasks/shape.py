@@ -1,6 +1,6 @@
 """The shape of an env's tasks, and how one is cut from a motion."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
@@ -37,20 +37,23 @@ class TaskShape:
         """Frames of reference motion from the start to the last goal."""
         return self.goals * self.horizon
 
-    def cut(
-        self,
-        clip: str,
-        poses: Tensor,
-        start: int,
-        images: Callable[[list[int]], Tensor],
-        offsets: Tensor,
-        home: int | None,
-    ) -> Task:
-        """The task that starts at frame `start` of `poses` (T, 48); `images` fetches frames by number."""
-        past = frames_before(start, self.frames_shown)
-        goals = list(range(start + self.horizon, start + self.span + 1, self.horizon))
-        seen, wanted = reframe(images(past + goals), self.image_size, self.camera.crop).split([len(past), len(goals)])
-        actions = actions_along(poses[start : start + self.span + 1])
-        return Task(
-            f"{clip}@{start}", clip, seen, poses[past], offsets, wanted, poses[goals], actions, home, self.camera
-        )
+    def frames_of(self, start: int) -> list[int]:
+        """The frames that the task which starts at frame `start` shows: its past, and then its goals."""
+        return [*frames_before(start, self.frames_shown), *range(start + self.horizon, start + self.span + 1, self.horizon)]
+
+    def cut(self, clip: str, poses: Tensor, start: int, images: Tensor, offsets: Tensor, home: int | None) -> Task:
+        """The task that starts at frame `start` of `poses` (T, 48), with the `images` of `frames_of(start)`."""
+        return self.cut_all([clip], poses[None], start, images[None], offsets, [home])[0]
+
+    def cut_all(
+        self, clips: list[str], poses: Tensor, start: int, images: Tensor, offsets: Tensor, homes: Sequence[int | None]
+    ) -> list[Task]:
+        """The same for N clips at once."""
+        sizes = [self.frames_shown, self.goals]
+        seen, wanted = reframe(images, self.image_size, self.camera.crop).split(sizes, 1)
+        past, goals = poses[:, self.frames_of(start)].split(sizes, 1)
+        actions = actions_along(poses[:, start : start + self.span + 1])
+        return [
+            Task(f"{clip}@{start}", clip, seen[n], past[n], offsets, wanted[n], goals[n], actions[n], homes[n], self.camera)
+            for n, clip in enumerate(clips)
+        ]

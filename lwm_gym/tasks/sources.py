@@ -20,8 +20,11 @@ from ..sim.events import in_bedroom, reaching_hands, seen_before
 from ..sim.homes import UNSEEN_HOMES, make_home
 from ..sim.render import render
 from ..sim.solids import Home
+from . import stock
 from .shape import TaskShape
 
+Draw = tuple[np.random.Generator, int | None]
+"""What `sample` takes."""
 MIN_DISTANCE = 0.1  # metres
 # What generated tasks aim for in their first attempts: a share of each goal's view, and mean metres a goal.
 _LEAST_SEEN = 0.7
@@ -57,7 +60,23 @@ class GeneratedTasks:
 
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
         """A random task, or the one numbered `index`."""
+        return self.sample_all([(rng, index)])[0]
+
+    def sample_all(self, draws: Sequence[Draw]) -> list[Task]:
+        """Random tasks come from the stock, wherever that fits."""
+        stocked = not self.errands and self.homes == UNSEEN_HOMES and stock.fits_stock(self.shape)
+        if stocked and all(index is None for _, index in draws):
+            return stock.stock_tasks(self.shape, [int(rng.integers(stock.SIZE)) for rng, _ in draws])
+        if len(draws) > 1:
+            return [self.sample(*draw) for draw in draws]
+        ((rng, index),) = draws
         index = int(rng.integers(2**62)) if index is None else index
+        home, poses, start = self.find(index)
+        images = render(home, self.shape.camera, self.shape.image_size, poses[self.shape.frames_of(start)])[0]
+        return [self.shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)]
+
+    def find(self, index: int) -> tuple[Home, Tensor, int]:
+        """Task number `index`: its home, the actor's poses (T, 48), and the frame that it starts at."""
         check_count("task", index, 0, 2**62)
         rng = np.random.default_rng([1, index])
         shape = self.shape
@@ -71,12 +90,7 @@ class GeneratedTasks:
                 break
         else:
             raise ValueError("the actor's goals are never in view; check the world model's camera")
-
-        def images(frames: list[int]) -> Tensor:
-            return render(home, shape.camera, shape.image_size, poses[frames])[0]
-
-        start = int(rng.choice(starts, p=weights / weights.sum()))
-        return shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
+        return home, poses, int(rng.choice(starts, p=weights / weights.sum()))
 
     def _weigh(self, home: Home, poses: Tensor, goal_set: np.ndarray, index: int, attempt: int) -> np.ndarray:
         """(S,) weights, for tasks whose goals are set at frames `goal_set` (S, G) of `poses` (T, 48)."""
@@ -158,11 +172,10 @@ class DatasetTasks:
         recording = self.dataset.recordings[name]
         poses, offsets = recording.body()
         home = recording.labels.home
-
-        def images(frames: list[int]) -> Tensor:
-            if home is None or self.shape.image_size == self.dataset.header.image_size:
-                return recording.read("images", frames)
-            return render(make_home(home), recording.camera, self.shape.image_size, poses[frames], offsets)[0]
-
+        frames = self.shape.frames_of(start)
+        if home is None or self.shape.image_size == self.dataset.header.image_size:
+            images = recording.read("images", frames)
+        else:
+            images = render(make_home(home), recording.camera, self.shape.image_size, poses[frames], offsets)[0]
         task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, home)
         return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))

@@ -74,7 +74,7 @@ def _look(config: PevaConfig, guide: DepthModel, context: Context, windows: Tens
     camera = guide.config.camera
     size = guide.config.image_size
     frames = guide.config.context_frames
-    keyframes = observe_keyframes(guide, context.last(frames))
+    keyframes = observe_keyframes(guide, camera, context.last(frames))
     chosen = frames * windows[:, None] + torch.arange(frames, device=windows.device)
     poses = integrate(context.path[windows, -1], actions[:, None])[:, 0]
     offsets = context.offsets[windows]

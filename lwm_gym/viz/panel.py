@@ -15,6 +15,7 @@ from ..body.poses import euler_to_matrix
 from ..body.skeleton import HEAD, LEAVES, PARENTS
 from ..body.waypoints import COLOURS
 from .overlay import ORANGE, WHITE, font, to_picture, with_waypoints
+from .shot import Shot
 
 TILE = 288
 """Pixels across a tile, unless the frames are larger."""
@@ -26,21 +27,6 @@ _GRID = (60, 64, 74)
 _SMOOTHING = 2  # the body is drawn this much larger, because Pillow's lines are jagged
 _LENGTHWISE = torch.cartesian_prod(torch.linspace(-6, 6, 25), torch.tensor([-6.0, 6.0]))
 _GRID_LINES = torch.cat([_LENGTHWISE, _LENGTHWISE.flip(1)])  # each line's two ends in turn, in metres
-
-
-class Shot(NamedTuple):
-    """What one step showed. Images are uint8 (3, H, W); poses share one frame with z up."""
-
-    opening: Tensor  # the frame that the waypoints refer to
-    waypoints: Tensor | None  # (4, 2)
-    frames: Tensor  # (T, 3, H, W)
-    poses: Tensor  # (T, 48)
-    start_pose: Tensor  # (48,) when the goal was set
-    goal_image: Tensor
-    goal_pose: Tensor | None  # (48,)
-    offsets: Tensor  # (15, 3)
-    goal_label: str
-    crop: float  # the camera's
 
 
 def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> list[np.ndarray]:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -32,6 +31,9 @@ class Simulator(WorldModel):
 
     def at_size(self, image_size: int) -> "Simulator":
         return replace(self, image_size=image_size)
+
+    def with_camera(self, camera: Camera) -> "Simulator":
+        return self if camera == self.camera else replace(self, camera=camera)
 
     def encode(self, latent: Scene | None, seen: Context) -> Scene:
         if seen.scene is None:
@@ -67,9 +69,5 @@ class Simulator(WorldModel):
     def _slide(self, state: State, path: Tensor) -> Slide:
         """For `path` (N, T + 1, 48) in the episode frame, where all rows share a home or each has its own."""
         scene: Scene = state.latent
-        groups = len(scene.homes)
-        poses = transform(path, scene.origins[:, None]).chunk(groups)
-        offsets = state.offsets.expand(len(path), -1, -1).chunk(groups)
-        rows = zip(scene.homes, poses, offsets, strict=True)
-        slides = [slide(make_home(seed), self.camera, *bodies) for seed, *bodies in rows]
-        return Slide(*map(np.concatenate, zip(*slides, strict=True)))
+        homes = [make_home(seed) for seed in scene.homes]
+        return slide(homes, self.camera, transform(path, scene.origins[:, None]), state.offsets)

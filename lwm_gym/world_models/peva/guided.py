@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, interpolate, max_pool2d
 
-from ...body.camera import Lens
+from ...body.camera import Camera, Lens
 from ...core.batched import Batched
 from ...core.images import to_float, to_uint8
 from ...core.noise import Noise
@@ -16,6 +16,7 @@ from ...core.records import Context
 from ...sim.arms import draw_arms
 from ..base import State, Trajectory, WorldModel
 from ..reproject.keyframes import Keyframes, Sources
+from ..reproject.memory import make_entries
 from ..reproject.model import Memories, Reproject
 from ..reproject.stopping import stop_at_surfaces
 from ..reproject.warping import Views
@@ -56,20 +57,25 @@ class GuidedPeva(WorldModel):
     constrained = True
     weights: Peva
 
-    def __init__(self, weights: Peva, image_size: int | None = None) -> None:
+    def __init__(self, weights: Peva, image_size: int | None = None, camera: Camera | None = None) -> None:
         assert weights.guide is not None
         self.weights = weights
-        self.depth_model = weights.guide
-        self.guide = Reproject(weights.guide, image_size)
+        self.guide = Reproject(weights.guide, image_size, camera)
+        self.depth_model = self.guide.depth_model
         self.image_size = self.guide.image_size
         self.context_frames = weights.context_frames
-        self.camera = weights.camera
+        self.camera = self.guide.camera
         self.default_fidelity = weights.default_fidelity
-        self.trained_on = weights.trained_on
+        self.trained_on = weights.trained_on | self.guide.trained_on
         self.bytes_per_row = weights.bytes_per_row + self.guide.bytes_per_row
 
     def at_size(self, image_size: int) -> "GuidedPeva":
-        return GuidedPeva(self.weights, image_size).with_constraints(self.constrained)
+        return GuidedPeva(self.weights, image_size, self.camera).with_constraints(self.constrained)
+
+    def with_camera(self, camera: Camera) -> "GuidedPeva":
+        if camera == self.camera:
+            return self
+        return GuidedPeva(self.weights, self.image_size, camera).with_constraints(self.constrained)
 
     def encode(self, latent: GuidedLatent | None, seen: Context) -> GuidedLatent:
         memories = self.guide.encode(None if latent is None else latent.memories, seen)
@@ -139,9 +145,10 @@ class GuidedPeva(WorldModel):
         # A margin round the new part leaves no gap between it and what was known.
         usable = max_pool2d(adaptive_max_pool2d(2 * made_up, nearness.shape[-1]), 3, 1, 1).clamp_max(1)
         cameras = self.camera.extrinsics(poses, offsets)
-        new = Keyframes.place(self.camera.lens, to_uint8(rooms), nearness[:, 0], usable[:, 0], *cameras, imagined=True)
-        rows = zip(memories * (len(poses) // len(memories)), worth_keeping, strict=True)
-        return tuple(memory.add(new.rows([row])) if kept else memory for row, (memory, kept) in enumerate(rows))
+        blank = torch.zeros_like(memories[0].entries[0].frame.descriptors).expand(len(poses), -1, -1, -1)
+        new = Keyframes.place(self.camera.lens, to_uint8(rooms), nearness[:, 0], usable[:, 0], blank, *cameras, True)
+        rows = zip(memories * (len(poses) // len(memories)), make_entries(new, True), worth_keeping, strict=True)
+        return tuple(memory.add([entry]) if kept else memory for memory, entry, kept in rows)
 
     def _small(self, frames: Tensor) -> Tensor:
         return _shrink(frames, self.weights.image_size)

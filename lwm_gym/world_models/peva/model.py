@@ -200,7 +200,9 @@ class Peva(Checkpointed):
         config = self.config
         steps = {"reference": config.reference_steps, "fast": config.fast_steps}.get(fidelity, config.standard_steps)
         side = config.network.input_size
-        start = normal(noise, len(skips), self.channels, side, side, device=actions.device).flatten(0, 1).to(actions)
+        # A jump's frames share their noise, so each is the same whichever others are made.
+        start = normal(noise, self.channels, side, side, device=actions.device).to(actions)
+        start = start.repeat_interleave(len(skips), 0)
         combined = accumulate(actions)[:, skips - 1].flatten(0, 1)
         if len(past) > 1:
             past = past.repeat_interleave(len(skips), 0)

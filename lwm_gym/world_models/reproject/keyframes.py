@@ -1,13 +1,15 @@
 """Frames with the depth and camera that place them in the room."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, max_pool2d
+from torch.nn.functional import max_pool2d, pad
 
-from ...body.camera import Lens, pixel_rays
+from ...body.camera import Camera, Lens, pixel_rays
+from ...body.constants import constant, pick
 from ...body.poses import relative
 from ...core.batched import Batched
 from ...core.images import resize, to_float
@@ -27,24 +29,40 @@ class Keyframes(Batched):
     nearness: Tensor  # (M, g, g) inverse range, in 1/m
     usable: Tensor  # (M, g, g) from 0 to 1; 0 where an arm is in the way, or an imagined frame adds nothing
     points: Tensor  # (M, 3, g * g) metres
-    probes: Tensor  # (M, 7, PROBES * PROBES): a few of the points, how usable each is, and its colour
+    outlines: Tensor  # (M, 4, P + 1): a few points, and how usable each is; then the origin, and whether it is imagined
+    colours: Tensor  # (M, 3, P) of those points, in [0, 1]
+    descriptors: Tensor  # (M, C, ., .) as `Estimate` has them; zeros for an imagined frame
     origins: Tensor  # (M, 3) metres
     axes: Tensor  # (M, 3, 3) the camera's, as columns
     imagined: Tensor  # (M,) bool
 
     @classmethod
     def place(
-        cls, lens: Lens, images: Tensor, nearness: Tensor, usable: Tensor, origins: Tensor, axes: Tensor, imagined: bool
+        cls,
+        lens: Lens,
+        images: Tensor,
+        nearness: Tensor,
+        usable: Tensor,
+        descriptors: Tensor,
+        origins: Tensor,
+        axes: Tensor,
+        imagined: bool,
     ) -> "Keyframes":
         """Shapes as for the fields."""
         side = nearness.shape[-1]
-        rays = pixel_rays(lens, side).to(origins).view(-1, 3)
+        rays = constant(pixel_rays(lens, side), origins).view(-1, 3)
         points = axes @ (rays.T / nearness.flatten(1)[:, None]) + origins[..., None]
-        cells = ((torch.arange(PROBES, device=points.device) + 0.5) * side / PROBES).long()
-        probes = torch.cat([points, usable.flatten(1)[:, None]], 1)[..., (cells[:, None] * side + cells).flatten()]
-        probes = torch.cat([probes, to_float(resize(images, PROBES)).flatten(2).to(probes)], 1)
+        probes = pick(torch.cat([points, usable.flatten(1)[:, None]], 1), 2, _probe_cells(side))
+        outlines = torch.cat([probes, pad(origins, (0, 1), value=imagined)[..., None]], 2)
+        colours = to_float(resize(images, PROBES)).flatten(2).to(probes)
         flags = torch.full_like(origins[:, 0], imagined, dtype=torch.bool)
-        return cls(images, nearness, usable, points, probes, origins, axes, flags)
+        return cls(images, nearness, usable, points, outlines, colours, descriptors, origins, axes, flags)
+
+
+@cache
+def _probe_cells(side: int) -> tuple[int, ...]:
+    ticks = [int((tick + 0.5) * side / PROBES) for tick in range(PROBES)]
+    return tuple(row * side + column for row in ticks for column in ticks)
 
 
 class Sources(NamedTuple):
@@ -56,16 +74,12 @@ class Sources(NamedTuple):
     axes: Tensor  # (N, 3, 3) as columns
 
 
-def observe_keyframes(model: DepthModel, seen: Context) -> Keyframes:
+def observe_keyframes(model: DepthModel, camera: Camera, seen: Context) -> Keyframes:
     """The N × K frames of `seen`, row by row, placed by their predicted depth."""
-    camera = model.config.camera
-    size = model.config.image_size
     path = seen.path
     offsets = seen.offsets[:, None]
     images = seen.images.flatten(0, 1)
-    # Averaging is how a smaller picture of the same view would have been made.
-    small = adaptive_avg_pool2d(to_float(images).to(path), size)
-    nearness = (-model.depth(small, relative(path, path).flatten(0, 1))[:, 0].clamp(-3, 3)).exp()
-    arms = max_pool2d(render_arms(camera, size, path, offsets).flatten(0, 1)[:, 3], 4, 2, 1)
-    origins, axes = (part.flatten(0, 1) for part in camera.extrinsics(path, offsets))
-    return Keyframes.place(camera.lens, images, nearness.to(path), (arms == 0).to(path), origins, axes, imagined=False)
+    log_depth, descriptors = model.estimate(images, relative(path, path).flatten(0, 1), camera.lens)
+    arms = max_pool2d(render_arms(camera, 2 * log_depth.shape[-1], path, offsets).flatten(0, 1)[:, 3], 4, 2, 1)
+    cameras = (part.flatten(0, 1) for part in camera.extrinsics(path, offsets))
+    return Keyframes.place(camera.lens, images, (-log_depth).exp(), (arms == 0).to(path), descriptors, *cameras, False)

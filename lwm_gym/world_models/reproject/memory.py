@@ -1,16 +1,16 @@
 """An episode's memory: a bounded set of keyframes, kept and chosen by what they show."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ...body.camera import Lens
-from .keyframes import Keyframes
+from .keyframes import Keyframes, Sources
 from .surfaces import find_discs
 
 CAPACITY = 32
@@ -24,105 +24,150 @@ _SAME_VIEW = 1e-3  # metres and radians
 
 
 @dataclass(frozen=True, eq=False)
+class Entry:
+    """One keyframe, with what the CPU needs to know of it."""
+
+    frame: Keyframes
+    camera: np.ndarray  # (12,) its origin, then its axes
+    imagined: bool
+
+
+def make_entries(keyframes: Keyframes, imagined: bool) -> list[Entry]:
+    """One for each of `keyframes`. Each has its own copy, so that it keeps no other frame alive."""
+    cameras = torch.cat([keyframes.origins, keyframes.axes.flatten(1)], 1).detach().cpu().numpy()
+    rows = zip(*(torch.split_copy(part, 1) for part in vars(keyframes).values()), strict=True)
+    return [Entry(Keyframes(*row), camera, imagined) for row, camera in zip(rows, cameras, strict=True)]
+
+
+@dataclass(frozen=True, eq=False)
 class Memory:
     """Keyframes, oldest first. It is never altered, so rollouts share it."""
 
     lens: Lens
-    keyframes: Keyframes
+    entries: tuple[Entry, ...] = ()
+    _discs: list[np.ndarray] = field(default_factory=list)  # shared by the memories that observed the same frames
 
-    @classmethod
-    def begin(cls, lens: Lens, keyframes: Keyframes) -> "Memory":
-        """The memory of an episode's first frames."""
-        return cls(lens, keyframes.rows([0])).add(keyframes)
-
-    def add(self, new: Keyframes) -> "Memory":
+    def add(self, new: Sequence[Entry]) -> "Memory":
         """With the `new` frames, but none twice. When it is full, the frame that would be missed least makes room."""
         memory = self
-        for number in range(len(new)):
-            frame = new.rows([number])
-            if not memory._holds(frame):
-                memory = Memory(self.lens, Keyframes.join([memory.keyframes, frame]))._trimmed()
+        for entry in new:
+            if not memory.holds(entry.camera):
+                memory = Memory(self.lens, (*memory.entries, entry), memory._discs if entry.imagined else [])._trimmed()
         return memory
 
     @cached_property
+    def keyframes(self) -> Keyframes:
+        """All of them, as one batch."""
+        return join_frames(self.entries)
+
+    @property
     def discs(self) -> np.ndarray:
-        """(D, 7): the surfaces that it knows, as `find_discs` gives them. Every rollout from it shares the work."""
-        return find_discs(self.lens, self.keyframes)
+        """(D, 7): the surfaces that it knows, as `find_discs` gives them."""
+        return gather_discs([self])[0]
 
     def choose(self, origins: Tensor, axes: Tensor) -> Tensor:
         """(N, K): the keyframes that together show most of each camera's view, and from nearest. K <= SOURCES."""
-        count = len(self.keyframes)
-        if count <= SOURCES:
-            return torch.arange(count, device=origins.device).expand(len(origins), -1)
-        worth = self._worth(origins.detach(), axes.detach())
-        covered = torch.zeros_like(worth[:, :1])
-        free = torch.ones_like(worth[..., 0])
-        chosen = []
-        for _ in range(SOURCES):
-            # Once a view is covered, a second opinion is still better than a frame that shows none of it.
-            gains = (worth - covered).clamp_min(0).sum(2) + 0.01 * worth.sum(2)
-            best = ((gains + 1e-6) * free).argmax(1, keepdim=True)
-            covered = torch.maximum(covered, worth.take_along_dim(best[..., None], 1))
-            free = free.scatter(1, best, 0)
-            chosen.append(best)
-        return torch.cat(chosen, 1)
+        if len(self.entries) <= SOURCES:
+            return torch.arange(len(self.entries), device=origins.device).expand(len(origins), -1)
+        return _choose([self], origins[None], axes[None])[0]
 
-    def _holds(self, frame: Keyframes) -> bool:
-        """Whether an observed frame has the same camera."""
-        kept = self.keyframes
-        gaps = (kept.origins - frame.origins).norm(dim=1) + (kept.axes - frame.axes).norm(dim=(1, 2))
-        return bool(((gaps < _SAME_VIEW) & ~kept.imagined).any())
+    def holds(self, camera: np.ndarray) -> bool:
+        """Whether an observed frame has the same `camera` (12,)."""
+        observed = [entry.camera for entry in self.entries if not entry.imagined]
+        return bool(observed) and bool(np.abs(observed - camera).sum(1).min() < 2 * _SAME_VIEW)
+
+    @cached_property
+    def _outline(self) -> Tensor:
+        """(M, 4, P + 1): each keyframe's probes and how usable they are; then its origin, and whether it is imagined."""
+        return torch.cat([entry.frame.outlines for entry in self.entries])
 
     def _trimmed(self) -> "Memory":
-        kept = self.keyframes
-        if len(kept) <= CAPACITY:
+        if len(self.entries) <= CAPACITY:
             return self
-        worth = self._worth(kept.origins, kept.axes)
+        origins, imagined = self._outline[..., -1].split([3, 1], 1)
+        axes = torch.cat([entry.frame.axes for entry in self.entries])
+        worth = _worth(self.lens, self._outline[None], origins[None], axes[None])[0]
         own = worth.diagonal().T
-        others = worth.masked_fill(torch.eye(len(kept), dtype=torch.bool, device=worth.device)[..., None], 0).amax(1)
+        others = worth.masked_fill(torch.eye(len(axes), dtype=torch.bool, device=worth.device)[..., None], 0).amax(1)
         loss = (own - others).clamp_min(0).mean(1)
         loss[-1] += 1  # the newest is the best guide to the next view
-        dropped = int((loss + 2 * ~kept.imagined).argmin())  # nothing observed gives way to anything imagined
-        return Memory(self.lens, kept.rows([number for number in range(len(kept)) if number != dropped]))
-
-    def _worth(self, origins: Tensor, axes: Tensor) -> Tensor:
-        """(N, M, cells): how well each keyframe shows each coarse cell of each camera's view, from 0 to 1."""
-        kept = self.keyframes
-        probes, usable = kept.probes[:, :4].split([3, 1], 1)
-        from_camera = probes - origins[:, None, :, None]  # (N, M, 3, P)
-        from_keyframe = probes - kept.origins[..., None]
-        nearness = from_camera.square().sum(2).clamp_min(0.01).rsqrt()
-        places = (self.lens.project((axes.mT[:, None] @ from_camera).mT) + 0.5) * _CELLS
-        x, y = places.floor().unbind(-1)
-        inside = (torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < _CELLS)
-        cells = ((y * _CELLS + x) * inside).long()
-
-        def greatest(values: Tensor) -> Tensor:
-            return values.new_zeros(*values.shape[:2], _CELLS**2).scatter_reduce_(2, cells, values * inside, "amax")
-
-        front = greatest(nearness * ~kept.imagined[:, None]).amax(1, keepdim=True)
-        unhidden = nearness > _HIDDEN * front.expand(-1, len(kept), -1).gather(2, cells)
-        # A wall has two sides, and a frame from the next room shows the wrong one.
-        same_side = (from_camera * from_keyframe).sum(2) > 0
-        distances = (origins[:, None] - kept.origins).norm(dim=-1, keepdim=True)
-        closeness = 0.5 + 0.5 / (1 + (distances / 0.1).sqrt())
-        standing = torch.where(kept.imagined, _IMAGINED_WORTH, 1)[:, None]
-        return greatest(usable[:, 0] * (unhidden & same_side)) * closeness * standing
+        dropped = int((loss - 2 * imagined[:, 0]).argmin())  # nothing observed gives way to anything imagined
+        return Memory(self.lens, self.entries[:dropped] + self.entries[dropped + 1 :], self._discs)
 
 
-def gather_sources(memories: Sequence[Memory], origins: Tensor, axes: Tensor) -> tuple[Keyframes, Tensor]:
-    """For cameras (N, L, ...) with a memory for each row or one for all: the keyframes needed, and `warp`'s choice."""
+def join_frames(entries: Sequence[Entry]) -> Keyframes:
+    """Their keyframes, as one batch."""
+    return Keyframes(*map(torch.cat, zip(*(vars(entry.frame).values() for entry in entries), strict=True)))
+
+
+def gather_discs(memories: Sequence[Memory]) -> list[np.ndarray]:
+    """Each memory's `discs`. They are found once, and together for memories of as many observed frames."""
+    waiting: dict[int, dict[Memory, list[Entry]]] = {}
+    for memory in memories:
+        if not memory._discs:
+            observed = [entry for entry in memory.entries if not entry.imagined]
+            waiting.setdefault(len(observed), {})[memory] = observed
+    for group in waiting.values():
+        frames = join_frames([entry for observed in group.values() for entry in observed])
+        for memory, discs in zip(group, find_discs(memories[0].lens, frames, len(group)), strict=True):
+            memory._discs.append(discs)
+    return [memory._discs[0] for memory in memories]
+
+
+def gather_sources(memories: Sequence[Memory], origins: Tensor, axes: Tensor) -> Sources:
+    """For the N × L cameras (N, L, ...), with a memory for each row or one for all."""
     if all(memory is memories[0] for memory in memories):
         memories = memories[:1]
-    banks = []
-    chosen = torch.full((len(memories), math.prod(origins.shape[:2]) // len(memories), SOURCES), -1)
-    first = 0
-    for row, memory in enumerate(memories):
-        choice = memory.choose(origins.reshape(len(memories), -1, 3)[row], axes.reshape(len(memories), -1, 3, 3)[row])
-        needed, choice = choice.cpu().unique(return_inverse=True)
-        whole = len(needed) == len(memory.keyframes)
-        banks.append(memory.keyframes if whole else memory.keyframes.rows(needed.tolist()))
-        chosen[row, :, : choice.shape[1]] = first + choice
-        first += len(needed)
-    chosen = chosen.flatten(0, 1)
-    return Keyframes.join(banks), chosen[:, (chosen >= 0).any(0)].to(origins.device)
+    cameras = origins.view(len(memories), -1, 3), axes.reshape(len(memories), -1, 3, 3)
+    counts = np.array([len(memory.entries) for memory in memories])[:, None, None]
+    if counts.max() > SOURCES:
+        picks = _choose(memories, *cameras).cpu().numpy()
+    else:
+        picks = np.broadcast_to(np.arange(counts.max()), (*cameras[0].shape[:2], counts.max()))
+    present = picks < counts
+    needed, places = np.unique((picks + CAPACITY * np.arange(len(memories))[:, None, None])[present], return_inverse=True)
+    chosen = np.full(picks.shape, -1)
+    chosen[present] = places
+    keyframes = join_frames([memories[number // CAPACITY].entries[number % CAPACITY] for number in needed.tolist()])
+    return Sources(keyframes, torch.from_numpy(chosen).flatten(0, 1).to(origins.device), *(part.flatten(0, 1) for part in cameras))
+
+
+@torch.no_grad()
+def _choose(memories: Sequence[Memory], origins: Tensor, axes: Tensor) -> Tensor:
+    """(R, V, SOURCES), for V cameras (R, V, ...) in each memory. One with fewer keyframes gets numbers past its last."""
+    worth = _worth(memories[0].lens, pad_sequence([memory._outline for memory in memories], True), origins, axes)
+    covered = torch.zeros_like(worth[:, :, :1])
+    # Once a view is covered, a second opinion is still better than a frame that shows none of it.
+    second_opinions = 0.01 * worth.sum(3)
+    chosen = []
+    for _ in range(SOURCES):
+        best = ((worth - covered).clamp_min(0).sum(3) + second_opinions).argmax(2, keepdim=True)
+        covered = torch.maximum(covered, worth.gather(2, best[..., None].expand_as(covered)))
+        second_opinions = second_opinions.scatter(2, best, -torch.inf)
+        chosen.append(best)
+    return torch.cat(chosen, 2)
+
+
+def _worth(lens: Lens, outlines: Tensor, origins: Tensor, axes: Tensor) -> Tensor:
+    """(R, V, M, cells): how well each keyframe shows each coarse cell of each camera's view, from 0 to 1."""
+    probes, usable = outlines[:, None, :, :, :-1].split([3, 1], 3)  # (R, 1, M, ., P)
+    taken_from, imagined = outlines[:, None, :, :, -1:].split([3, 1], 3)
+    imagined = imagined[..., 0, :]
+    from_camera = probes - origins[:, :, None, :, None]
+    nearness = from_camera.square().sum(3).clamp_min(0.01).rsqrt()
+    places = (lens.project((axes.mT[:, :, None] @ from_camera).mT) + 0.5) * _CELLS
+    x, y = places.floor().unbind(-1)
+    inside = (torch.minimum(x, y) >= 0) & (torch.maximum(x, y) < _CELLS)
+    cells = ((y * _CELLS + x) * inside).long()
+
+    def greatest(values: Tensor) -> Tensor:
+        return values.new_zeros(*values.shape[:3], _CELLS**2).scatter_reduce_(3, cells, values * inside, "amax")
+
+    observed = (1 - imagined) * outlines[:, None, :, :3].flatten(3).any(3, keepdim=True)  # padding is all zeros
+    front = greatest(nearness * observed).amax(2, keepdim=True)
+    unhidden = nearness > _HIDDEN * front.expand(-1, -1, outlines.shape[1], -1).gather(3, cells)
+    # A wall has two sides, and a frame from the next room shows the wrong one.
+    same_side = (from_camera * (probes - taken_from)).sum(3) > 0
+    distances = (origins[:, :, None] - taken_from[..., 0]).norm(dim=-1, keepdim=True)
+    closeness = 0.5 + 0.5 / (1 + (distances / 0.1).sqrt())
+    return greatest(usable[..., 0, :] * (unhidden & same_side)) * closeness * (1 - (1 - _IMAGINED_WORTH) * imagined)

@@ -1,24 +1,33 @@
 """The `reproject` world model: remembered frames, moved to the new camera by their predicted depth."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import torch
 from torch import Tensor
 
+from ...body.camera import Camera
 from ...core.noise import Noise
 from ...core.protocols import Fidelity
 from ...core.records import Context
+from ...networks.checkpoints import BUNDLED, load_checkpoint
 from ...sim.arms import draw_arms, render_arms
 from ..base import State, Trajectory, WorldModel, stack_poses
 from .depth import DepthModel
 from .keyframes import Sources, observe_keyframes
-from .memory import Memory, gather_sources
+from .memory import Memory, gather_sources, make_entries
+from .parallax import observe_with_parallax
 from .stopping import stop_at_surfaces
 from .warping import Views, warp
 
 Memories = tuple[Memory, ...]
 """One for each row, or one for all."""
 _PIXELS_AT_ONCE = 2**19  # more would only outgrow the processor's cache
+
+
+@lru_cache(maxsize=4)
+def _any_camera_depth(device: torch.device) -> DepthModel:
+    return load_checkpoint(BUNDLED / "reproject-real", DepthModel).to(device)
 
 
 class Reproject(WorldModel):
@@ -28,24 +37,33 @@ class Reproject(WorldModel):
     constrained = True
     weights: DepthModel
 
-    def __init__(self, weights: DepthModel, image_size: int | None = None) -> None:
-        self.weights = self.depth_model = weights
+    def __init__(self, weights: DepthModel, image_size: int | None = None, camera: Camera | None = None) -> None:
+        self.weights = weights
         self.image_size = image_size or weights.config.image_size
         self.context_frames = weights.config.context_frames
-        self.camera = weights.config.camera
-        self.trained_on = weights.trained_on
+        self.camera = camera or weights.config.camera
+        self.depth_model: DepthModel = weights
+        if self.camera != weights.config.camera and not weights.config.encoder:
+            self.depth_model = _any_camera_depth(next(weights.parameters()).device)
+        self.trained_on = weights.trained_on | self.depth_model.trained_on
         self.bytes_per_row = 400 * (self.image_size**2 + weights.config.image_size**2)
 
     def at_size(self, image_size: int) -> "Reproject":
-        return Reproject(self.weights, image_size).with_constraints(self.constrained)
+        return Reproject(self.weights, image_size, self.camera).with_constraints(self.constrained)
+
+    def with_camera(self, camera: Camera) -> "Reproject":
+        """A depth network without an encoder knows only its own camera, and leaves others to `reproject-real`."""
+        if camera == self.camera:
+            return self
+        return Reproject(self.weights, self.image_size, camera).with_constraints(self.constrained)
 
     def encode(self, latent: Memories | None, seen: Context) -> Memories:
-        keyframes = observe_keyframes(self.weights, seen)
-        length = seen.images.shape[1]
-        rows = [keyframes.rows(slice(first, first + length)) for first in range(0, len(keyframes), length)]
-        if latent is None:
-            return tuple(Memory.begin(self.camera.lens, new) for new in rows)
-        return tuple(latent[row % len(latent)].add(new) for row, new in enumerate(rows))
+        rows, length = seen.images.shape[:2]
+        memories = (latent or (Memory(self.camera.lens),)) * (rows // len(latent or [0]))
+        if self.depth_model.config.encoder:
+            return tuple(observe_with_parallax(self.depth_model, self.camera, memory, seen.rows([row])) for row, memory in enumerate(memories))
+        entries = make_entries(observe_keyframes(self.depth_model, self.camera, seen), imagined=False)
+        return tuple(memory.add(entries[row * length : (row + 1) * length]) for row, memory in enumerate(memories))
 
     def move(self, state: State, joint_actions: Tensor) -> Trajectory:
         """The surfaces that it remembers stop the body."""
@@ -64,8 +82,7 @@ class Reproject(WorldModel):
 
     def sources(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Sources:
         """For the N × L cameras at `poses` (N, L, 48)."""
-        origins, axes = self.camera.extrinsics(poses, offsets[:, None])
-        return Sources(*gather_sources(memories, origins, axes), origins.flatten(0, 1), axes.flatten(0, 1))
+        return gather_sources(memories, *self.camera.extrinsics(poses, offsets[:, None]))
 
     def look(self, sources: Sources) -> Views:
         """The room, without the arms."""

@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from ...body.camera import Camera
+from ...body.constants import constant
 from ...core.kernels import exact
 from ..base import State, Trajectory
-from .memory import Memory
+from .memory import Memory, gather_discs
 
 MARGIN = 0.05
 """Metres that the probes keep from a surface. It is less than the simulator's, because predicted depth errs."""
@@ -27,17 +28,19 @@ def stop_at_surfaces(memories: Sequence[Memory], camera: Camera, state: State, f
     path = free.path_from(state.pose)
     pelvis = path[..., :3]
     eyes = camera.extrinsics(path, state.offsets[:, None])[0]
-    probes = torch.stack([pelvis - pelvis.new_tensor([0, 0, _KNEES]), pelvis, eyes], 2)
+    probes = torch.stack([pelvis - constant((0, 0, _KNEES), pelvis), pelvis, eyes], 2)
     shifts = np.zeros((*free.contacts.shape, 3))
     hits = np.zeros((*free.contacts.shape, _SLIDES, 5))
+    discs = gather_discs(memories)
     for row, places in enumerate(probes.detach().cpu().double().numpy()):
-        _slide(memories[row % len(memories)].discs, places, shifts[row], hits[row])
+        _slide(discs[row % len(discs)], places, shifts[row], hits[row])
     if not hits.any():
         return free
-    pushes = torch.from_numpy(shifts).to(path)
+    touched = hits.any((2, 3))[..., None]
+    pushes, contacts = torch.from_numpy(np.concatenate([shifts, touched], 2)).to(path.dtype).to(path.device).split(3, 2)
     if probes.requires_grad:
         pushes = pushes + _push_gradients(probes, torch.from_numpy(hits).to(path))
-    return free.shifted(state.pose, pushes, torch.from_numpy(hits.any((2, 3))).to(path.device))
+    return free.shifted(state.pose, pushes, contacts[..., 0] > 0)
 
 
 def _push_gradients(probes: Tensor, hits: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import grid_sample, normalize
+from torch.nn.functional import grid_sample
 
 from ...body.camera import Lens
 from .keyframes import Keyframes
@@ -16,38 +16,50 @@ _BLOCK = ((0, 0), (0, 1), (1, 1), (1, 0))  # rows and columns, going round
 
 
 @torch.no_grad()
-def find_discs(lens: Lens, keyframes: Keyframes) -> np.ndarray:
-    """(D, 7) in the episode frame: each disc's centre in metres, unit normal towards its camera, and radius in metres.
+def find_discs(lens: Lens, observed: Keyframes, groups: int) -> list[np.ndarray]:
+    """(D, 7) for each of so many equal `groups` of frames, in the episode frame.
 
-    A disc stands for 2 × 2 cells of an observed frame. Imagined frames have no depth of their own, and give none.
+    A row is a disc's centre in metres, its unit normal towards its camera, and its radius in metres. A disc stands for
+    2 × 2 cells of an observed frame. Imagined frames have no depth of their own, and must not be among them.
     """
-    observed = keyframes.rows((~keyframes.imagined).nonzero()[:, 0].tolist())
     side = observed.nearness.shape[-1]
-    grid = torch.cat([observed.points.mT.unflatten(1, (side, side)), observed.usable[..., None]], -1)
-    corners = torch.stack([grid[:, row : side - 1 + row : 2, column : side - 1 + column : 2] for row, column in _BLOCK])
-    points, usable = corners.flatten(2, 3).split([3, 1], -1)  # (4, M, B, .)
+    grid = torch.cat([observed.points.unflatten(2, (side, side)), observed.usable[:, None]], 1)
+    corners = torch.stack([grid[..., row : side - 1 + row : 2, column : side - 1 + column : 2] for row, column in _BLOCK])
+    points, usable = corners.flatten(3).split([3, 1], 2)  # (4, M, ., B)
     centres = points.mean(0)
     diagonals = points[2:] - points[:2]
-    normals = normalize(torch.linalg.cross(diagonals[1], diagonals[0]), dim=-1)
-    rays = observed.origins[:, None] - centres
-    ranges = rays.norm(dim=-1)
-    facing = (normals * rays).sum(-1) / ranges
-    kept = (usable.amin(0)[..., 0] > 0.5) & (ranges < _FARTHEST) & (facing.abs() > _GRAZING)
-    normals = _straightened(normals * facing.sign()[..., None])
-    discs = torch.cat([centres, normals, diagonals.norm(dim=-1, keepdim=True).amax(0)], -1)[kept]
-    return discs[~_seen_through(lens, observed, discs[:, :3], ranges[kept])].double().cpu().numpy()
+    normals = _unit(torch.linalg.cross(diagonals[1], diagonals[0], dim=1))
+    rays = observed.origins[..., None] - centres
+    ranges = _lengths(rays)
+    facing = (normals * rays).sum(1, keepdim=True) / ranges
+    kept = (usable.amin(0) > 0.5) & (ranges < _FARTHEST) & (facing.abs() > _GRAZING)
+    discs = torch.cat([centres, _straightened(normals * facing.sign()), _lengths(diagonals).amax(0), ranges, kept], 1)
+    discs = discs.unflatten(0, (groups, -1)).transpose(1, 2).flatten(2)  # (groups, 9, D)
+    discs[:, 8] *= ~_seen_through(lens, observed, discs[:, :3], discs[:, 7])
+    return [group[:7, group[8] > 0].T.astype(float, order="C") for group in discs.cpu().numpy()]
+
+
+def _lengths(vectors: Tensor) -> Tensor:
+    """(..., 3, P) -> (..., 1, P)."""
+    return vectors.square().sum(-2, keepdim=True).sqrt()
+
+
+def _unit(vectors: Tensor) -> Tensor:
+    return vectors / _lengths(vectors).clamp_min(1e-12)
 
 
 def _straightened(normals: Tensor) -> Tensor:
-    """Normals (..., 3) made level or vertical, or a body would climb a wall whose predicted depth leans."""
-    upright = normals[..., 2:].abs() < _UPRIGHT
-    return normalize(normals * torch.cat([upright, upright, ~upright], -1), dim=-1)
+    """Normals (M, 3, B) made level or vertical, or a body would climb a wall whose predicted depth leans."""
+    upright = normals[:, 2:].abs() < _UPRIGHT
+    return _unit(normals * torch.cat([upright, upright, ~upright], 1))
 
 
 def _seen_through(lens: Lens, keyframes: Keyframes, centres: Tensor, ranges: Tensor) -> Tensor:
-    """(D,) bool: which `centres` (D, 3), seen from `ranges` (D,) metres, a nearer keyframe shows to be empty air."""
-    points = keyframes.axes.mT @ (centres.T - keyframes.origins[..., None])  # (M, 3, D)
-    distances = points.square().sum(1).sqrt()
+    """(G, D) bool: the `centres` (G, 3, D), seen from `ranges` (G, D) metres, that a nearer frame shows to be air."""
+    each = len(keyframes) // len(centres)
+    points = keyframes.axes.mT @ (centres.repeat_interleave(each, 0) - keyframes.origins[..., None])  # (M, 3, D)
+    distances = _lengths(points)[:, 0]
     guards = torch.stack([keyframes.nearness, keyframes.usable], 1)
     nearness, usable = grid_sample(guards, 2 * lens.project(points.mT)[:, None], align_corners=False)[:, :, 0].unbind(1)
-    return ((usable > 0.99) & (distances < ranges) & (_SEEN_THROUGH * distances * nearness < 1)).any(0)
+    behind = ((usable > 0.99) & (_SEEN_THROUGH * distances * nearness < 1)).unflatten(0, (-1, each))
+    return (behind & (distances.view_as(behind) < ranges[:, None])).any(1)

@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample, interpolate
 
 from ...body.camera import Lens, pixel_rays
+from ...body.constants import constant
 from ...core.images import to_float
 from ...core.scatter import sum_at
 from .blending import blend
@@ -94,7 +95,7 @@ def _look_back(
     second is (N, K, g * g), from 0 to 1.
     """
     side = nearness.shape[-1]
-    rays = pixel_rays(lens, side).to(origins).view(-1, 3)
+    rays = constant(pixel_rays(lens, side), origins).view(-1, 3)
     back = keyframes.axes[chosen].mT
     local = (rays.T.contiguous() / nearness.flatten(2))[:, None]
     points = back @ axes[:, None] @ local + back @ (origins[:, None] - keyframes.origins[chosen])[..., None]
