@@ -17,7 +17,10 @@ _MEANS = torch.stack([torch.eye(JOINTS)[joints].mean(0) for joints in (LEAVES, I
 
 def forward_kinematics(translation: Tensor, rotations: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Pelvis (..., 3), rotations (..., 15, 3, 3) and offsets (..., 15, 3) -> joints (..., 15, 3), metres."""
-    bones = rotate(pick(rotations, -3, _BONE_FRAMES), constant(offsets, rotations) if offsets is DEFAULT_OFFSETS else offsets.to(rotations))
+    bones = rotate(
+        pick(rotations, -3, _BONE_FRAMES),
+        constant(offsets, rotations) if offsets is DEFAULT_OFFSETS else offsets.to(rotations),
+    )
     return translation.unsqueeze(-2) + constant(_CHAINS, bones) @ bones
 
 

@@ -49,6 +49,12 @@ def matrix_to_euler(matrix: Tensor) -> Tensor:
     return torch.stack([roll, torch.atan2(-zx, torch.hypot(xx, yx)), yaw], -1)
 
 
+def turn_angle(rotation: Tensor) -> Tensor:
+    """(..., 3, 3) -> (...,) radians."""
+    sine = (rotation - rotation.mT).norm(dim=(-2, -1)) / 8**0.5
+    return torch.atan2(sine, (rotation.diagonal(dim1=-2, dim2=-1).sum(-1) - 1) / 2)
+
+
 def unpack(pose: Tensor) -> tuple[Tensor, Tensor]:
     """(..., 48) -> translation (..., 3) and rotations (..., 15, 3, 3)."""
     return pose[..., :3], euler_to_matrix(pose[..., 3:].unflatten(-1, (JOINTS, 3)))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .camera import Camera
 from .kinematics import joint_positions, mje
-from .poses import euler_to_matrix
+from .poses import euler_to_matrix, turn_angle
 from .skeleton import DEFAULT_OFFSETS, HEAD, LEFT_HAND, RIGHT_HAND
 from .waypoints import to_waypoints, visible
 
@@ -24,8 +24,10 @@ _HEAD_ANGLES = slice(3 + 3 * HEAD, 6 + 3 * HEAD)
 
 def gaze_error(pose: Tensor, goal: Tensor) -> Tensor:
     """Two poses (..., 48) in one frame -> (...,) radians between their heads' orientations, roll included."""
-    chord = (euler_to_matrix(pose[..., _HEAD_ANGLES]) - euler_to_matrix(goal[..., _HEAD_ANGLES])).norm(dim=(-2, -1))
-    return 2 * (chord / math.sqrt(8)).clamp_max(1).asin()
+    ours, theirs = euler_to_matrix(
+        torch.stack(torch.broadcast_tensors(pose[..., _HEAD_ANGLES], goal[..., _HEAD_ANGLES]))
+    )
+    return turn_angle(ours.mT @ theirs)
 
 
 def camera_errors(camera: Camera, pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:

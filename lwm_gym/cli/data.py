@@ -13,10 +13,13 @@ from ..core.errors import check_count
 from ..core.storage import replacing
 from ..datasets.dataset import Dataset, Header
 from ..datasets.splits import Grouping, split_dataset
+from ..importers.footage.lists import is_footage
+from ..importers.footage.sequences import Footage, import_footage
 from ..importers.mocap.files import is_motion
 from ..importers.mocap.kinds import KINDS
 from ..importers.mocap.retarget import Hints
 from ..importers.nymeria.sequences import METADATA, import_sequence, is_sequence, read_attributes
+from ..importers.pictures import LensHints
 from ..importers.replay import import_motion, record_actor
 from ..importers.takes import identify_takes
 from ..importers.varied import record_varied
@@ -27,6 +30,7 @@ from .console import messages, progress_bar, results
 from .parallel import run_jobs
 
 _HINTS = Hints()
+_LENS = LensHints()
 _PIXELS_PER_WORKER = 2**25
 _FILES_PER_WORKER = 16  # fewer motion files than this take less time than a worker takes to start
 
@@ -37,8 +41,8 @@ def _summarise(dataset: Dataset) -> None:
 
 
 def _find(source: Path) -> list[Path]:
-    """Motion files and Nymeria's sequence folders, at any depth."""
-    if source.is_file() or is_sequence(source):
+    """Motion files, and folders of footage or of Nymeria's sequences, at any depth."""
+    if source.is_file() or is_sequence(source) or is_footage(source):
         return [source]
     found = []
     for path in sorted(source.glob("[!.]*")):
@@ -76,13 +80,15 @@ def import_sources(
     replays: int = 1,
     seed: int = 0,
     hints: Annotated[Hints, tyro.conf.arg(name="")] = _HINTS,
+    lens: Annotated[LensHints, tyro.conf.arg(name="")] = _LENS,
 ) -> None:
-    """Import Nymeria, raw or processed; or retarget motion files and replay them in simulated homes.
+    """Import posed footage, or Nymeria; or retarget motion files and replay them in simulated homes.
 
     Args:
-        sources: Motion files (BVH, MVNX, AMASS or AMC), sequence folders, or folders to search for either.
+        sources: Motion files (BVH, MVNX, AMASS or AMC), folders of footage in the TUM RGB-D layout, Nymeria's
+            sequences, or folders to search for any of them.
         out: The dataset folder. An existing dataset is added to.
-        image_size: Pixels across a frame. By default 224 for Nymeria, and 64 for motion files.
+        image_size: Pixels across a frame. By default 224 for footage and Nymeria, and 64 for motion files.
         workers: Processes. By default up to one a core, and at most 16.
         metadata: Nymeria's dataset_metadata.json, which has the locations. By default, the one in or beside a source.
         subject: Who is moving in motion files. By default, the name of each file's folder. A file that the dataset
@@ -97,16 +103,24 @@ def import_sources(
     for source in sources:
         if not (found := _find(source)):
             raise FileNotFoundError(
-                f"{source} is not a motion file, or a folder with such files or Nymeria's sequences; "
+                f"{source} is not a motion file, or a folder with such files, footage (rgb.txt) or Nymeria's sequences; "
                 f"the kinds of motion file that are read are {KINDS}"
             )
         paths += found
     if any(path.suffix.lower() == ".amc" for path in paths):  # which find their skeletons themselves
         paths = [path for path in paths if path.suffix.lower() != ".asf"]
-    if len(kinds := {path.is_dir() for path in paths}) != 1:
-        raise ValueError("name either motion files or Nymeria's sequences; their cameras differ, so they cannot mix")
+    if len(kinds := {(path.is_dir(), is_footage(path)) for path in paths}) != 1:
+        raise ValueError("name motion files, footage or Nymeria's sequences; their cameras differ, so they cannot mix")
     jobs: dict[str, Callable[[], str]] = {}
-    if kinds == {True}:
+    if kinds == {(True, True)}:
+        sequences = [Footage.open(path, lens) for path in dict.fromkeys(paths)]
+        camera = Dataset(out).header.camera if (out.expanduser() / "dataset.json").exists() else sequences[0].camera
+        dataset = Dataset.create(out, Header(image_size or 224, camera, has_bodies=False))
+        useful = len(sequences) // 4
+        jobs = {str(one.folder): partial(import_footage, dataset, one, subject) for one in sequences}
+    elif lens != _LENS:
+        raise ValueError("--fov, --calibration and --fisheye are for posed footage; leave them out")
+    elif kinds == {(True, False)}:
         beside = (
             file for source in sources for file in (source / METADATA, source.parent / METADATA) if file.is_file()
         )

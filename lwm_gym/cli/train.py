@@ -137,8 +137,8 @@ class WorldModelJob(Job):
     """Targets are 1 to this many frames ahead."""
     prediction: Prediction = "sample"
     """The clean frame, or the noise with a learned variance as in the paper."""
-    spread: float = 0.0
-    """From 0 to 1: how far one-step samples of pixels learn to differ. At 0 they are all the expected frame."""
+    spread: float | None = None
+    """From 0 to 1: how far one-step samples of pixels learn to differ. By default, as in --init, or else not at all."""
     perceptual: bool = False
     """Score how predicted pixels look, which sharpens a model that has learned the geometry. Downloads ResNet-18."""
     cache: bool = True
@@ -148,8 +148,13 @@ class WorldModelJob(Job):
         return min(horizon, PLANNED_SKIP)
 
     def objective(self) -> PevaObjective:
-        sizes = {field.name for field in fields(self)} - {field.name for field in fields(Job)} - {"perceptual", "cache"}
+        sizes = (
+            {field.name for field in fields(self)}
+            - {field.name for field in fields(Job)}
+            - {"spread", "perceptual", "cache"}
+        )
         if start := self.initial(WORLD_MODELS, Peva, *sorted(sizes)):
+            start = start if self.spread is None else start.with_spread(self.spread)
             windows = self.windows(start.config.max_skip, start.image_size, start.camera.crop)
             return PevaObjective(start, None, *windows, self.perceptual, self.cache)
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
@@ -176,7 +181,7 @@ class WorldModelJob(Job):
         settings |= {
             "prediction": self.prediction,
             "max_skip": self.max_skip,
-            "spread": self.spread,
+            "spread": self.spread or 0,
             "hints": bool(guide),
         }
         if self.vae:

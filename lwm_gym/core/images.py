@@ -2,7 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.nn.functional import interpolate
+from torch.nn.functional import grid_sample, interpolate
+
+from ..body.camera import Lens, pixel_rays
+from ..body.constants import constant
 
 MAX_IMAGE_SIZE = 2048
 
@@ -28,6 +31,19 @@ def resize(images: Tensor, size: int, mode: str = "bilinear") -> Tensor:
     flat = interpolate(flat if native else flat.float(), size, mode=mode, antialias=True)  # bytes are far quicker
     flat = flat if native or images.is_floating_point() else flat.round().clamp(0, 255)
     return flat.to(images.dtype).reshape(*images.shape[:-2], size, size)
+
+
+def through_lens(images: Tensor, source: Lens, target: Lens, padding: str = "zeros") -> Tensor:
+    """`images` (N, C, H, H) that `source` took, as `target` would have from the same place, in the same dtype."""
+    if source == target:
+        return images
+    size = images.shape[-1]
+    pixels = to_float(images)
+    rays = constant(pixel_rays(target, size), pixels)
+    grid = (2 * source.project(rays)).where(source.in_range(rays)[..., None], 2)
+    pixels = resize(pixels, max(1, min(size, round(size * target.focal / source.focal))))  # or it would alias
+    seen = grid_sample(pixels, grid.expand(len(images), -1, -1, -1), padding_mode=padding, align_corners=False)
+    return seen if images.is_floating_point() else to_uint8(seen)
 
 
 def reframe(images: Tensor, size: int, crop: float) -> Tensor:

@@ -30,6 +30,7 @@ class Header:
     image_size: int = 64
     camera: Camera = Camera()  # noqa: RUF009 (frozen); a typical one, if recordings have their own
     tasks: tuple[tuple[str, int], ...] | None = None  # a fixed list of (recording, start frame), as in a benchmark
+    has_bodies: bool = True  # False for posed footage, whose bodies are completed from the camera's motion
 
     def __post_init__(self) -> None:
         check_count("image_size", self.image_size, 8, MAX_IMAGE_SIZE)
@@ -56,6 +57,7 @@ class Recording:
     length: int
     camera: Camera
     has_depth: bool
+    has_body: bool
 
     @classmethod
     def open(cls, path: Path, header: Header) -> "Recording":
@@ -77,7 +79,7 @@ class Recording:
                 raise ValueError(f"it holds {found}, and should hold {wanted}")
         except (SafetensorError, LookupError, ValueError, RecursionError) as error:
             raise _damaged(path, error) from error
-        return cls(path, labels, length, labels.camera or header.camera, "depth" in found)
+        return cls(path, labels, length, labels.camera or header.camera, "depth" in found, header.has_bodies)
 
     @property
     def source(self) -> str:
@@ -94,7 +96,7 @@ class Recording:
     def read(self, key: str, frames: Sequence[int] | None = None) -> Tensor:
         """All of one tensor, or its rows `frames`.
 
-        Keys: "images" (T, 3, H, W) uint8; "poses" (T, 48); "offsets" (15, 3); "depth" (T, H, W) float16 metres.
+        Keys: "images" (T, 3, H, W) uint8; "poses" (T, 48); "offsets" (15, 3); "depth" (T, H, W) float16 metres, 0 if unknown.
         """
         return read_rows(self.path, **{key: frames})[0]
 

@@ -56,7 +56,11 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         """The reward is minus the cost of the new frame."""
         observation, _, terminated, truncated, info = super().step(action)
         goals = self._convert(observation)
-        reward = -info["cost"] if "cost" in info else self.compute_reward(goals["achieved_goal"], goals["desired_goal"], info)
+        reward = (
+            -info["cost"]
+            if "cost" in info
+            else self.compute_reward(goals["achieved_goal"], goals["desired_goal"], info)
+        )
         return goals, float(reward), terminated, truncated, info
 
     def _convert(self, observation: Observation) -> Observation:

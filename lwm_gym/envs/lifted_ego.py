@@ -24,8 +24,7 @@ from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
 from ..objectives.base import NoCost
 from ..policy.lifting import JointLifting, Lifting
-from ..tasks.choice import HomesLike, TasksLike, choose_span, load_tasks, sample_tasks
-from ..tasks.pictures import picture_task
+from ..tasks.choice import HomesLike, TasksLike, choose_span, footage_size, load_tasks, sample_tasks
 from ..tasks.shape import TaskShape
 from ..viz.shot import Shot
 from ..world_models.base import WorldModel
@@ -43,6 +42,7 @@ FPS = 4  # the frames in a second of an episode
 MAX_HISTORY = 128  # frames
 _LEAST_IMAGE_SIZE = 32
 MAX_TASK_FRAMES = 4096
+_OPTIONS = ("task", "image", "goal_image", "fov", "calibration", "fisheye", "lens")
 
 
 class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
@@ -115,7 +115,12 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         planner = None if planning_model is None else self.load_model(planning_model)
         if planner is not None and world_model == "sim":  # which can draw whatever that model was trained on
             world_model = Simulator(planner.image_size, planner.camera)
-        model = _drawing_at(self.load_model(world_model), image_size)
+        model = self.load_model(world_model)
+        model = (
+            _drawing_at(model, image_size)
+            if image_size is not None
+            else _drawing_at(model, None).at_size(footage_size(tasks) or model.image_size)
+        )
         self._planning_model = planner
         self.policy = load_policy(policy, model.camera, runtime)
         lifting = self.make_lifting(action_mode)
@@ -126,7 +131,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
         context_frames = max(2, model.context_frames, self.planning_model.context_frames, self.policy.context_frames)
         self.task_shape = TaskShape(model.camera, model.image_size, context_frames, goals, goal_horizon, history)
-        self.tasks = load_tasks(tasks, self.task_shape, split, homes)
+        self.tasks = load_tasks(tasks, self.task_shape, split, homes, model.takes)
         self.observation_space = observation_space(model.image_size, self.task_shape.frames_shown)
         self.action_space = self.dynamics.action_space()
         self._episode_state: EpisodeState | None = None
@@ -145,7 +150,9 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     @property
     def planning_model(self) -> WorldModel:
         """What agents look ahead in, unless they name a model. By default it is the one that steps the env."""
-        return self.dynamics.world_model if self._planning_model is None else self._planning_model.with_camera(self.camera)
+        return (
+            self.dynamics.world_model if self._planning_model is None else self._planning_model.with_camera(self.camera)
+        )
 
     @torch_defaults()
     def make_lifting(self, action_mode: str, frames: int | None = None) -> Lifting:
@@ -180,7 +187,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
-        """`options` may hold "task", a number in the task source or a `Task`; or else "image" and "goal_image"."""
+        """`options` may hold "task", a number in the task source or a `Task`; or else pictures, and their lens."""
         reset_together([self], [seed], [options or {}])
         return self.episode_state.observation(), self.episode_state.step_info()
 
@@ -226,8 +233,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
     def _choose_task(self, options: dict[str, Any]) -> Task | int | None:
         """The task, or its number in the source; or None for a random one."""
-        for key in options.keys() - {"task", "image", "goal_image"}:
-            raise unknown("reset option", key, ["task", "image", "goal_image"])
+        for key in options.keys() - set(_OPTIONS):
+            raise unknown("reset option", key, _OPTIONS)
         if options.keys() <= {"task"}:
             chosen = options.get("task")
             if not isinstance(chosen, Task):
@@ -235,18 +242,26 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
             if (size := chosen.images.shape[-1]) != self.task_shape.image_size:
                 raise ValueError(f"this task's pictures are {size} px across; make the env with image_size={size}")
             return chosen
-        if options.keys() != {"image", "goal_image"}:
+        if "task" in options or not options.keys() >= {"image", "goal_image"}:
             raise ValueError("to start from your own pictures, pass both 'image' and 'goal_image', and no 'task'")
         if self.reward == "pose" or self.dynamics.world_model.oracle:
             raise ValueError("pictures come with no goal pose and no room; use reward='image' and a learned model")
-        return picture_task(options["image"], options["goal_image"], self.task_shape)
+        from ..tasks.pictures import picture_task  # here, because its readers are slow to import
+
+        return picture_task(self.task_shape, self.dynamics.world_model.takes, **options)
 
     @torch_defaults()
     def step(self, action: ArrayLike) -> tuple[Observation, float, bool, bool, dict[str, Any]]:
         """Take one action: 8 frames in waypoint mode, and one in joint mode."""
         step_together([self], check_actions(action, self.action_space.shape, self.action_mode, self.device)[None])
         state = self.episode_state
-        return state.observation(), float(state.batch.report.rewards[0]), state.frames_left == 0, False, state.step_info()
+        return (
+            state.observation(),
+            float(state.batch.report.rewards[0]),
+            state.frames_left == 0,
+            False,
+            state.step_info(),
+        )
 
     @torch_defaults()
     def render(self) -> np.ndarray | list[np.ndarray] | None:  # type: ignore[override]
@@ -308,7 +323,9 @@ def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> None:
         batch = batch_of(some)
         if not batch.frames_left.all():
             raise gym.error.ResetNeeded("the episode has ended; call reset() first")
-        batch = replace(batch, rules=some[0]._rules(some[0].dynamics))  # a batch of several cameras had those of its first
+        batch = replace(
+            batch, rules=some[0]._rules(some[0].dynamics)
+        )  # a batch of several cameras had those of its first
         noise = [torch.Generator().manual_seed(int(env.np_random.integers(2**32))) for env in some]
         batch = batch.step(actions[rows] if len(groups) > 1 else actions, noise, any(env._is_watched for env in some))
         for row, env in enumerate(some):

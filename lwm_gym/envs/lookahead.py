@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ..body.camera import Camera
 from ..body.skeleton import POSE_DIM
 from ..core.noise import Noise
 from ..core.prior import Prior
@@ -17,6 +18,7 @@ from ..core.records import Context
 from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, WorldModelLike, load_cost
 from ..policy.lifting import JointLifting, Lifting
+from ..world_models.base import WorldModel
 from .dynamics import Dynamics, ScoredPlans, Situation, choose_fidelity, fork_noise
 from .observations import Moment, Observation, restore
 from .unwrapping import unwrap
@@ -65,10 +67,10 @@ class Lookahead:
         self._common_noise = common_noise
         self.action_mode = action_mode or real.action_mode
         self.device = real.device
-        camera = real.task_shape.camera
+        camera = real.camera
         model = real.planning_model if world_model is None else real.load_model(world_model)
-        if model.camera != camera:
-            raise ValueError("this world model has another camera than the env's; choose one that matches")
+        _check_camera(model, camera)
+        model = model.with_camera(camera)
         objective = real.dynamics.objective if cost is None else load_cost(cost, camera, real.runtime)
         size = real.task_shape.image_size
         model = model.at_size(size if full_size else min(size, objective.image_size or size))
@@ -89,6 +91,10 @@ class Lookahead:
     def observe(self, observation: Observation, earlier: Outlook | None = None) -> Outlook:
         """The outlook after `observation`. It remembers what `earlier` did, if that was of the same episode."""
         moment = restore(observation, self._env.observation_space, self.device)
+        if (camera := self._env.camera) != self.dynamics.world_model.camera:
+            _check_camera(self.dynamics.world_model, camera)
+            self.dynamics = self.dynamics.with_camera(camera)
+            earlier = None
         model = self.dynamics.world_model
         seen = self._with_scene(moment.context) if model.oracle else moment.context
         new_frames = None if earlier is None or model.oracle else moment.new_frames(earlier.moment)
@@ -161,6 +167,11 @@ class Lookahead:
         ):
             raise ValueError("'sim' knows where the body is only now; pass the env's latest observation")
         return episode_state.shown_to(self.dynamics.world_model, context)
+
+
+def _check_camera(model: WorldModel, camera: Camera) -> None:
+    if not model.takes(camera):
+        raise ValueError("this world model has another camera than the env's; choose one that matches")
 
 
 def _require_gradients(dynamics: Dynamics) -> None:

@@ -57,7 +57,9 @@ class Report(Batched):
 
 def one_info(columns: Columns, row: int) -> dict[str, Any]:
     """A single env's `info`, with Python's own numbers."""
-    return {key: values.item(row) if values.ndim == 1 else values[row] for key, (values, has) in columns.items() if has[row]}
+    return {
+        key: values.item(row) if values.ndim == 1 else values[row] for key, (values, has) in columns.items() if has[row]
+    }
 
 
 def vector_info(columns: Columns, rows: np.ndarray) -> dict[str, Any]:

@@ -61,7 +61,9 @@ class Kind:
         return _shared(self, path, Runtime(runtime.device, runtime.bfloat16, runtime.compile), stamps)
 
 
-WORLD_MODELS = Kind("world model", ("peva-mini", "reproject", "reproject-real", "sim"), (Peva, DepthModel), load_official_peva)
+WORLD_MODELS = Kind(
+    "world model", ("peva-mini", "reproject", "reproject-real", "sim"), (Peva, DepthModel), load_official_peva
+)
 POLICIES = Kind("policy", ("policy-mini",), (Policy,), load_official_policy)
 HEAD_POLICIES = Kind("head policy", ("head-mini",), (Policy,), load_official_policy)
 

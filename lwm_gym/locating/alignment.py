@@ -1,4 +1,4 @@
-"""Finds the head rotation between two fisheye images: a coarse search, then Gauss-Newton steps."""
+"""Finds the head rotation between two images: a coarse search, then Gauss-Newton steps."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,12 +11,14 @@ from torch.nn.functional import grid_sample
 
 from ..body.camera import Lens, pixel_rays
 from ..body.constants import constant
+from ..body.poses import euler_to_matrix
 from ..core.batched import Batched
 from ..core.images import resize
 
 SIZE = 32
 """Pixels across an aligned image."""
 _COARSE = 12
+_GOALS_AT_ONCE = 4
 _STEPS = ((16, 0.15), (16, 0.1), (SIZE, 0.08))  # the image size, and the residual beyond which a pixel counts less
 _LEAST_OVERLAP = 0.3
 _ANGLE_WEIGHT = 0.003  # per squared radian, which settles ties between blank walls
@@ -48,7 +50,7 @@ class Alignment(NamedTuple):
     images: Tensor  # (N, 3, SIZE, SIZE) in [0, 1]
     goals: Tensor  # (N, 3, SIZE, SIZE): the goal as each image's camera would see it, had it only turned
     overlap: Tensor  # (N, 1, SIZE, SIZE): 1 where the goal covers the pixel, falling to 0 at its edge
-    turn: Tensor  # (N, 3) rotation vector in radians, about the camera's x (right), y (down) and z (forward)
+    turn: Tensor  # (N, 3, 3): the axes of each image's camera, in the goal's
 
 
 def _lookup(lens: Lens, rotations: Tensor, size: int) -> tuple[Tensor, Tensor]:
@@ -66,8 +68,9 @@ def _sample(goals: Tensor, grid: Tensor) -> Tensor:
 def _views(lens: Lens, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """V trial rotations (V, 3, 3), with the lookups (V, P, 2), pixel weights (V, P) and penalties (V,) of each."""
     with torch.inference_mode(False):
-        pitch, yaw, roll = (0.13 * torch.arange(-n, n + 1, device=device) for n in (5, 9, 3))
-        turns = torch.cartesian_prod(pitch, yaw, 1.5 * roll)
+        step = 0.13 * min(1, Lens().focal / lens.focal)  # about a coarse pixel
+        pitch, yaw, roll = (torch.arange(-n, n + 1, device=device) for n in (5, 9, 3))
+        turns = torch.cartesian_prod(step * pitch, step * yaw, 0.195 * roll)
         # A wearer who looks down and turns about the vertical rolls the camera too, so roll goes with yaw.
         turns = turns[(turns[:, 2] - 0.4 * turns[:, 1]).abs() < 0.3]
         rotations = roma.rotvec_to_rotmat(turns)
@@ -88,20 +91,40 @@ def _flow(lens: Lens, size: int) -> Tensor:
         return ((ahead - behind) / 0.02 * size / 2).permute(0, 3, 1, 2).contiguous()
 
 
-def _search(lens: Lens, images: Tensor, goal: Tensor) -> Tensor:
+@dataclass(frozen=True)
+class Target(Batched):
+    """B goals, with what the search for a rotation needs of each."""
+
+    pyramid: Pyramid
+    views: Tensor  # (B, V, 3 × P): the goal as each trial rotation shows it, times the weights of its pixels
+    floors: Tensor  # (B, V): the part of each trial's error that no image changes
+
+
+def make_target(lens: Lens, goals: Tensor) -> Target:
+    """Of goal images (B, 3, H, W) in [0, 1]."""
+    pyramid = make_pyramid(goals)
+    _, grid, weights, penalty = _views(lens, goals.device)
+    views = []
+    floors = []
+    for some in pyramid.coarse.split(_GOALS_AT_ONCE):  # as channels of one picture, they share the work of a lookup
+        seen = _sample(some.flatten(0, 1)[None], grid[None].to(goals)).view(len(some), 3, *weights.shape)
+        views.append((seen * weights).transpose(1, 2).flatten(2))
+        floors.append((seen.square().sum(1) * weights).sum(2) + penalty)
+    return Target(pyramid, torch.cat(views), torch.cat(floors))
+
+
+def _search(lens: Lens, images: Tensor, goal: Target) -> Tensor:
     """(N, 3, 3): the best trial rotation for each coarse image. All N × V masked distances are two matrix products."""
-    rotations, grid, weights, penalty = _views(lens, images.device)
-    views = _sample(goal, grid[None])[0].transpose(0, 1)  # (V, 3, P)
+    rotations, _, weights, _ = _views(lens, images.device)
     small = images.flatten(2)
-    weighted = views * weights[:, None]
-    errors = small.square().sum(1) @ weights.T - 2 * small.flatten(1) @ weighted.flatten(1).T
-    return rotations[(errors + (weighted * views).sum((1, 2)) + penalty).argmin(1)]
+    likeness = (small.reshape(len(goal.views), -1, goal.views.shape[2]) @ goal.views.mT).flatten(0, 1)
+    return rotations[(small.square().sum(1) @ weights.T.to(small) - 2 * likeness + goal.floors).argmin(1)].to(small)
 
 
-def align(lens: Lens, images: Pyramid, goal: Pyramid) -> Alignment:
-    """Turn `goal`, one for all or one apiece, to match each of `images`."""
-    groups = zip(images.coarse.detach().chunk(len(goal)), goal.coarse.split(1), strict=True)
-    rotations = torch.cat([_search(lens, *group) for group in groups])
+def align(lens: Lens, images: Pyramid, target: Target) -> Alignment:
+    """Turn the goal, one for all or one apiece, to match each of `images`."""
+    goal = target.pyramid
+    rotations = _search(lens, images.coarse.detach(), target)
     for size, tolerance in _STEPS:
         small = images.at(size)
         flow = constant(_flow(lens, size), small)
@@ -113,7 +136,7 @@ def align(lens: Lens, images: Pyramid, goal: Pyramid) -> Alignment:
         weights = overlap / (1 + residual.square().sum(1) / tolerance**2)
         weighted = jacobian * weights.flatten(1).repeat(1, 3)[:, None]
         damping = 2e-3 * size**2 * torch.eye(3, device=small.device)
-        step = torch.linalg.solve(weighted @ jacobian.mT + damping, weighted @ residual.flatten(1)[..., None])
-        rotations = rotations @ roma.rotvec_to_rotmat(step[..., 0].clamp(-0.15, 0.15))
+        step = torch.linalg.solve_ex(weighted @ jacobian.mT + damping, weighted @ residual.flatten(1)[..., None])[0]
+        rotations = rotations @ euler_to_matrix(step[..., 0].clamp(-0.15, 0.15))  # small turns commute
     grid, overlap = _lookup(lens, rotations, SIZE)
-    return Alignment(images.fine, _sample(goal.fine, grid), overlap[:, None], roma.rotmat_to_rotvec(rotations))
+    return Alignment(images.fine, _sample(goal.fine, grid), overlap[:, None], rotations)

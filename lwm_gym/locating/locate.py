@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import roma
 import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
@@ -15,7 +14,7 @@ from ..core.images import to_float
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import Keyframes
 from ..world_models.reproject.memory import Memory
-from .alignment import align, make_pyramid
+from .alignment import align, make_pyramid, make_target
 from .registration import Cameras, Registration
 from .sweep import sweep
 
@@ -70,8 +69,8 @@ def locate(
 def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:
     """The newest keyframes' cameras, each turned on the spot to see most nearly what the `goal` shows."""
     recent = memory.keyframes.rows(slice(-4, None))
-    turns = align(memory.lens, make_pyramid(to_float(recent.images)), make_pyramid(goal[None])).turn
-    return Cameras.at(recent.origins, recent.axes @ roma.rotvec_to_rotmat(turns).mT)
+    turns = align(memory.lens, make_pyramid(to_float(recent.images)), make_target(memory.lens, goal[None])).turn
+    return Cameras.at(recent.origins, recent.axes @ turns.mT)
 
 
 def _look_round(here: Tensor) -> Cameras:

@@ -3,7 +3,8 @@
 from torch import Tensor
 
 from ..body.camera import Camera, Lens
-from ..locating.alignment import SIZE, Pyramid, align, make_pyramid
+from ..body.poses import turn_angle
+from ..locating.alignment import SIZE, Target, align, make_pyramid, make_target
 from .base import ImageObjective
 
 _TURN_WEIGHT = 0.025  # per radian
@@ -17,6 +18,7 @@ class RotationCost(ImageObjective):
     """
 
     differentiable = True
+    bytes_per_row = 3_000_000
     image_size = 2 * SIZE
 
     def __init__(self, lens: Lens) -> None:
@@ -25,12 +27,12 @@ class RotationCost(ImageObjective):
     def with_camera(self, camera: Camera) -> "RotationCost":
         return self if camera.image_lens == self.lens else RotationCost(camera.image_lens)
 
-    def prepare(self, goals: Tensor) -> Pyramid:
-        return make_pyramid(goals)
+    def prepare(self, goals: Tensor) -> Target:
+        return make_target(self.lens, goals)
 
-    def compare(self, images: Tensor, goal: Pyramid) -> Tensor:
+    def compare(self, images: Tensor, goal: Target) -> Tensor:
         seen, wanted, overlap, turn = align(self.lens, make_pyramid(images), goal)
         # Roots forgive the pixels that a model guessed.
         roots = ((seen - wanted).abs().mean(1, keepdim=True) + _SMOOTHING).sqrt()
         typical = (roots * overlap).sum((1, 2, 3)) / overlap.sum((1, 2, 3)).clamp_min(1)
-        return typical.square() - _SMOOTHING + _TURN_WEIGHT * turn.norm(dim=1)
+        return typical.square() - _SMOOTHING + _TURN_WEIGHT * turn_angle(turn)

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-import timm
-
 from ..body.camera import Camera
-from ..core.errors import check_count, nearest
+from ..core.errors import check_count
 from ..core.images import MAX_IMAGE_SIZE
 from ..networks.diffusion import Prediction
+from .small_vit import check_encoder
 
 _ENCODER_LIMITS = {"patch_size": 256, "embed_dim": 8192, "depth": 128, "num_heads": 128, "reg_tokens": 64}
 _ENCODER_OPTIONS = (*_ENCODER_LIMITS, "class_token", "global_pool")
@@ -78,9 +77,8 @@ class PolicyConfig:
             raise ValueError("the nomad architecture takes goal 'image' and pose_input 'none', and trains its encoders")
         if self.waypoint_input == "dots" and self.goal != "waypoints":
             raise ValueError("dots can show only 2-D waypoints; set waypoint_input to 'coordinates'")
-        # timm would fetch a name with a source in front, and would open files for some of its options.
-        if ":" in self.encoder or not timm.is_model(self.encoder_name):
-            raise ValueError(f"timm has no encoder {self.encoder!r}.{nearest(self.encoder, timm.list_models())}")
+        check_encoder(self.encoder)
+        # timm would open files for some of its options.
         for name, value in self.encoder_options.items():
             if name not in _ENCODER_OPTIONS:
                 raise ValueError(f"encoder_options can hold {', '.join(_ENCODER_OPTIONS)}, but not {name!r}")

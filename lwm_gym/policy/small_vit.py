@@ -6,9 +6,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, scaled_dot_product_attention
 
+from ..core.errors import nearest
+
 _NAME = "vit_tiny_patch16_224"
 _SIZES = {"patch_size", "embed_dim", "depth", "num_heads"}
 _PLAIN = {"class_token": False, "global_pool": ""}
+
+
+def check_encoder(name: str) -> None:
+    """Raise a ValueError unless timm has it. timm would fetch a name with a source in front."""
+    if name != _NAME:
+        import timm
+
+        if ":" in name or not timm.is_model(name.partition("@")[0]):
+            raise ValueError(f"timm has no encoder {name!r}.{nearest(name, timm.list_models())}")
 
 
 def make_encoder(name: str, image_size: int, options: dict[str, Any]) -> Any:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.waypoints import MASKED, to_waypoints, visible
-from ..core.images import to_uint8
+from ..core.images import resize, through_lens, to_uint8
 from ..core.noise import Noise
 from ..core.records import Context
 from .lifting import Lifting
@@ -56,6 +56,11 @@ class WaypointLifting(Lifting):
         return self if camera == self.camera else WaypointLifting(self.weights, camera)
 
     def encode(self, context: Context) -> Context:
+        if (own := self.weights.config.camera) != self.camera:
+            recent = context.last(self.context_frames)
+            images = resize(recent.images, self.weights.config.image_size).flatten(0, 1)
+            images = through_lens(images, self.camera.image_lens, own.image_lens, "border")
+            context = replace(recent, images=images.unflatten(0, recent.images.shape[:2]))
         if not self.differentiable:
             context = replace(context, images=to_uint8(context.images))
         return self.weights.encode(context)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import gaussian_filter1d
+import scipy  # which imports its parts on first use
 from torch import Tensor
 
 from ..body.skeleton import FPS
@@ -137,7 +137,7 @@ class Script:
     def perform(self, frames: int | None = None) -> Tensor:
         """Poses (T, 48) for the first `frames` of the script, or for all of it."""
         sharp = np.array([[*vars(frame).values()] for frame in self.frames])
-        intent = gaussian_filter1d(sharp, 0.9, axis=0, mode="nearest")
+        intent = scipy.ndimage.gaussian_filter1d(sharp, 0.9, axis=0, mode="nearest")
         xy, yaw, crouch, lean, look, reach, lift, target = np.split(intent[:frames], [2, 3, 4, 5, 7, 9, 11], axis=1)
         return pose_body(Cues(xy, yaw[:, 0], crouch[:, 0], lean[:, 0], look, reach, lift, target), self.home, self.rng)
 

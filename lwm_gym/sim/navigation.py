@@ -3,9 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components, dijkstra
+import scipy  # which imports its parts on first use
 
 from .homes import make_home
 from .solids import FLOOR_COVERING
@@ -24,7 +22,7 @@ class FloorPlan:
             if z1 > FLOOR_COVERING and z0 < 1.95:
                 i0, j0, i1, j1 = (max(0, round(value / _CELL)) for value in (x0, y0, x1, y1))
                 empty[i0 : i1 + 1, j0 : j1 + 1] = False
-        room = distance_transform_edt(empty) * _CELL
+        room = scipy.ndimage.distance_transform_edt(empty) * _CELL
         cells = np.argwhere(room > _BODY_RADIUS)
         number = np.full(empty.shape, -1)
         number[*cells.T] = np.arange(len(cells))
@@ -32,8 +30,8 @@ class FloorPlan:
         neighbours = number[*(cells[:, None] + steps).transpose(2, 0, 1)]
         start, step = np.nonzero(neighbours >= 0)
         effort = np.linalg.norm(steps[step], axis=1) * (1 + 0.3 / room[*cells[start].T] ** 2)  # people avoid edges
-        graph = coo_array((effort, (start, neighbours[start, step])), shape=(len(cells),) * 2).tocsr()
-        labels = connected_components(graph, directed=False)[1]
+        graph = scipy.sparse.coo_array((effort, (start, neighbours[start, step])), shape=(len(cells),) * 2).tocsr()
+        labels = scipy.sparse.csgraph.connected_components(graph, directed=False)[1]
         keep = np.flatnonzero(labels == np.bincount(labels).argmax())
         self.points: np.ndarray = cells[keep] * _CELL  # (M, 2) metres
         self._graph = graph[keep][:, keep]
@@ -44,7 +42,9 @@ class FloorPlan:
 
     def route(self, start: np.ndarray, end: np.ndarray) -> np.ndarray:
         """(L, 2) metres, between the cells nearest to `start` and `end` (2,)."""
-        following = dijkstra(self._graph, directed=False, indices=self.nearest(end), return_predecessors=True)[1]
+        following = scipy.sparse.csgraph.dijkstra(
+            self._graph, directed=False, indices=self.nearest(end), return_predecessors=True
+        )[1]
         path = [self.nearest(start)]
         while following[path[-1]] >= 0:
             path.append(following[path[-1]])

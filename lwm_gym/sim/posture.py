@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # which imports its parts on first use
 import torch
-from scipy.ndimage import gaussian_filter1d, maximum_filter1d
 from torch import Tensor
 
 from ..body.kinematics import forward_kinematics
@@ -43,7 +43,7 @@ def pose_body(cues: Cues, home: Home, rng: np.random.Generator) -> Tensor:
     frames = len(cues.yaw)
 
     def sway(*spread: float) -> np.ndarray:
-        return 1.9 * gaussian_filter1d(rng.normal(0, spread, (frames, len(spread))), 1.0, axis=0)
+        return 1.9 * scipy.ndimage.gaussian_filter1d(rng.normal(0, spread, (frames, len(spread))), 1.0, axis=0)
 
     stride = np.linalg.norm(np.gradient(cues.xy, axis=0), axis=1)
     swing = np.sin(stride.cumsum() * 2 * np.pi / 1.35) * np.minimum(stride / 0.25, 1.2)
@@ -76,7 +76,7 @@ def pose_body(cues: Cues, home: Home, rng: np.random.Generator) -> Tensor:
             blocked = home.clearance(points.numpy()).min(1) < 0.02
             if not blocked.any():
                 break
-            retreat = np.minimum(retreat + 0.1 * blocked + 0.1 * maximum_filter1d(blocked, 3), 1)
+            retreat = np.minimum(retreat + 0.1 * blocked + 0.1 * scipy.ndimage.maximum_filter1d(blocked, 3), 1)
         hinge = _unit(-side * torch.linalg.cross(elbow - shoulder, wrist - elbow))
         for segment, bone in ((hand - 2, elbow - shoulder), (hand - 1, wrist - elbow)):
             along = side * _unit(bone)

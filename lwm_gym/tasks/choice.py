@@ -1,10 +1,12 @@
 """Turns the env's arguments `tasks`, `split`, `homes`, `goals` and `goal_horizon` into a task source."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from ..body.camera import Camera
 from ..core.errors import check_choice, check_count, unknown
 from ..core.protocols import TaskSource
 from ..core.records import Task
@@ -37,8 +39,17 @@ def choose_span(tasks: TasksLike, goals: int | None, horizon: int | None) -> tup
     return suite.goals, suite.horizon
 
 
-def load_tasks(tasks: TasksLike, shape: TaskShape, split: str | None = None, homes: HomesLike = "unseen") -> TaskSource:
-    """A suite's tasks, the actor's for None, its errands for "errands", and otherwise a dataset folder's."""
+def load_tasks(
+    tasks: TasksLike,
+    shape: TaskShape,
+    split: str | None = None,
+    homes: HomesLike = "unseen",
+    takes: Callable[[Camera], bool] | None = None,
+) -> TaskSource:
+    """A suite's tasks, the actor's for None, its errands for "errands", and otherwise a dataset folder's.
+
+    `takes` says whether the world model can see through another camera than `shape`'s.
+    """
     seeds = _choose_homes(homes)
     if find_suite(tasks):
         return SuiteTasks(str(tasks), "train" if split is None else split, shape, seeds)
@@ -51,7 +62,22 @@ def load_tasks(tasks: TasksLike, shape: TaskShape, split: str | None = None, hom
         raise FileNotFoundError(f"there is no dataset.json in {tasks}, so it is an {choices}")
     if seeds is not None:
         raise ValueError("a dataset's recordings have their own homes; leave homes out")
-    return DatasetTasks(Dataset(tasks), shape)
+    dataset = Dataset(tasks)
+    camera = dataset.header.camera
+    if camera != replace(shape.camera, crop=1) and not (takes and takes(camera)):
+        raise ValueError(
+            f"{dataset.folder} was recorded with another camera than the world model's; "
+            "pass a bundled world model, or one that was trained on such recordings"
+        )
+    return DatasetTasks(dataset, shape)
+
+
+def footage_size(tasks: TasksLike) -> int | None:
+    """The pixels across a dataset's frames, if they are posed footage, whose detail an env then keeps."""
+    if tasks is None or find_suite(tasks) or not (Path(tasks).expanduser() / "dataset.json").is_file():
+        return None
+    header = Dataset(tasks).header
+    return None if header.has_bodies else header.image_size
 
 
 def sample_tasks(source: TaskSource, draws: Sequence[Draw]) -> list[Task]:

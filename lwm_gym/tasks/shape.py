@@ -39,7 +39,10 @@ class TaskShape:
 
     def frames_of(self, start: int) -> list[int]:
         """The frames that the task which starts at frame `start` shows: its past, and then its goals."""
-        return [*frames_before(start, self.frames_shown), *range(start + self.horizon, start + self.span + 1, self.horizon)]
+        return [
+            *frames_before(start, self.frames_shown),
+            *range(start + self.horizon, start + self.span + 1, self.horizon),
+        ]
 
     def cut(self, clip: str, poses: Tensor, start: int, images: Tensor, offsets: Tensor, home: int | None) -> Task:
         """The task that starts at frame `start` of `poses` (T, 48), with the `images` of `frames_of(start)`."""
@@ -54,6 +57,17 @@ class TaskShape:
         past, goals = poses[:, self.frames_of(start)].split(sizes, 1)
         actions = actions_along(poses[:, start : start + self.span + 1])
         return [
-            Task(f"{clip}@{start}", clip, seen[n], past[n], offsets, wanted[n], goals[n], actions[n], homes[n], self.camera)
+            Task(
+                f"{clip}@{start}",
+                clip,
+                seen[n],
+                past[n],
+                offsets,
+                wanted[n],
+                goals[n],
+                actions[n],
+                homes[n],
+                self.camera,
+            )
             for n, clip in enumerate(clips)
         ]

@@ -11,10 +11,11 @@ from torch import Tensor
 from ..body.camera import Camera
 from ..body.kinematics import joint_positions, mje
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD, LEAVES
+from ..body.success import camera_errors
 from ..body.waypoints import project_waypoints, visible
 from ..core.errors import check_count
 from ..core.records import Task
-from ..datasets.dataset import Dataset
+from ..datasets.dataset import Dataset, Recording
 from ..sim.actor import act_out
 from ..sim.events import in_bedroom, reaching_hands, seen_before
 from ..sim.homes import UNSEEN_HOMES, make_home
@@ -30,6 +31,7 @@ MIN_DISTANCE = 0.1  # metres
 _LEAST_SEEN = 0.7
 _LEAST_FAR = 0.3
 _CHOOSY = 4
+_FOOTAGE_CLIP = 24  # frames
 
 
 def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor = DEFAULT_OFFSETS) -> np.ndarray:
@@ -43,6 +45,14 @@ def worth_planning(camera: Camera, poses: Tensor, horizon: int, offsets: Tensor 
     counted = seen | (torch.tensor(LEAVES) == HEAD)
     moved = (joint_positions(goal, offsets) - joint_positions(start, offsets))[:, LEAVES].norm(dim=-1)
     return (seen.any(1) & ((moved * counted).sum(1) / counted.sum(1) >= MIN_DISTANCE)).numpy()
+
+
+def worth_starting(recording: Recording, horizon: int) -> np.ndarray:
+    """`worth_planning` for a recording; or where only its camera is real, whether that has 0.1 m to go."""
+    poses, offsets = recording.body()
+    if recording.has_body:
+        return worth_planning(recording.camera, poses, horizon, offsets)
+    return camera_errors(recording.camera, poses[:-horizon], poses[horizon:], offsets)[:, 0].numpy() >= MIN_DISTANCE
 
 
 @dataclass(frozen=True)
@@ -123,11 +133,6 @@ class DatasetTasks:
     """
 
     def __init__(self, dataset: Dataset, shape: TaskShape) -> None:
-        if dataset.header.camera != replace(shape.camera, crop=1):
-            raise ValueError(
-                f"{dataset.folder} was recorded with another camera than the world model's; "
-                "pass a world model that was trained on such recordings"
-            )
         self.dataset = dataset
         self.shape = shape
 
@@ -147,8 +152,7 @@ class DatasetTasks:
             starts = []
             for name, recording in recordings.items():
                 if recording.length > shape.span:
-                    poses, offsets = recording.body()
-                    worth = worth_planning(recording.camera, poses, shape.horizon, offsets)
+                    worth = worth_starting(recording, shape.horizon)
                     starts += [(name, int(start)) for start in np.flatnonzero(worth[: recording.length - shape.span])]
         if not starts:
             raise ValueError(
@@ -178,4 +182,7 @@ class DatasetTasks:
         else:
             images = render(make_home(home), recording.camera, self.shape.image_size, poses[frames], offsets)[0]
         task = self.shape.cut(recording.labels.clip, poses, start, images, offsets, home)
-        return replace(task, name=f"{name}@{start}", camera=replace(recording.camera, crop=self.shape.camera.crop))
+        camera = replace(recording.camera, crop=self.shape.camera.crop)
+        task = replace(task, name=f"{name}@{start}", camera=camera, has_body=recording.has_body)
+        # Stretches of footage count as clips, or one long sequence would give no interval.
+        return task if recording.has_body else replace(task, clip=f"{name}-{start // _FOOTAGE_CLIP}")

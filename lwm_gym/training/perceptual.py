@@ -2,7 +2,7 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import interpolate, normalize
+from torch.nn.functional import normalize
 
 from ..networks.pretrained import load_pretrained, normalise
 
@@ -19,8 +19,8 @@ class Appearance(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) in [0, 1] -> (N, F), whose squared distance is the mean of that between unit features."""
-        enlarged = normalise(interpolate(images, max(112, images.shape[-1]), mode="bilinear"))
-        layers = self.network(enlarged.contiguous(memory_format=torch.channels_last))
+        inputs = normalise(images)
+        layers = self.network(inputs.contiguous(memory_format=torch.channels_last))
         units = [normalize(layer.float(), dim=1, eps=1e-3) / (3 * layer[0, 0].numel()) ** 0.5 for layer in layers]
         return torch.cat([unit.flatten(1) for unit in units], 1)
 

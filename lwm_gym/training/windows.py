@@ -11,12 +11,13 @@ import torch
 from torch import Tensor
 
 from ..body.poses import relative
+from ..body.success import gaze_error
 from ..body.waypoints import project_waypoints
 from ..core.images import reframe
 from ..core.records import Context
 from ..datasets.dataset import Dataset, Recording, read_rows
 from ..tasks.shape import frames_before
-from ..tasks.sources import worth_planning
+from ..tasks.sources import worth_starting
 
 Start = tuple[Recording, int]
 
@@ -66,14 +67,16 @@ class Windows:
         if not self.recordings:
             raise ValueError(f"no recording in {', '.join(map(str, folders))} is longer than {horizon} frames")
         self._ends = np.cumsum([recording.length - horizon for recording in self.recordings])
-        worth = np.concatenate([self._worth(recording) for recording in self.recordings])
+        worth = np.concatenate([worth_starting(recording, horizon) for recording in self.recordings])
         self._cumulative = np.where(worth, 1, idle_weight).cumsum()
         if self._cumulative[-1] == 0:
             raise ValueError("no window has a goal that is in view and 0.1 m away; import more varied motion")
 
-    def _worth(self, recording: Recording) -> np.ndarray:
-        poses, offsets = recording.body()
-        return worth_planning(recording.camera, poses, self.horizon, offsets)
+    def favour_turns(self) -> None:
+        """Draw windows more often the further the head turns in them, since those end in views that are new."""
+        paths = (recording.body()[0] for recording in self.recordings)
+        turns = np.concatenate([gaze_error(poses[: -self.horizon], poses[self.horizon :]).numpy() for poses in paths])
+        self._cumulative = (np.diff(self._cumulative, prepend=0) ** 0.5 * (0.03 + turns.clip(0, 1.3) ** 2)).cumsum()
 
     def reframe(self, images: Tensor) -> Tensor:
         """Images (..., 3, H, H), cropped and resized as the model takes them."""

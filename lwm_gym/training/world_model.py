@@ -113,6 +113,8 @@ class PevaObjective:
         self.config = config = self.start.config if isinstance(self.start, Peva) else self.start
         if (self.perceptual or config.spread) and (config.vae or config.prediction != "sample"):
             raise ValueError("--perceptual and --spread need a model that predicts clean pixels; leave them out")
+        if config.hints:
+            self.train.favour_turns()
 
     def build(self) -> Peva:
         if isinstance(self.start, Peva):
@@ -139,6 +141,8 @@ class PevaObjective:
         if config.context_frames:  # it will predict from fewer frames than it has room for, so it sees every length
             frames = int(share.rng.integers(1, frames + 1))
         spread = ((config.max_skip + 1) ** share.uniform()).astype(int)  # as many short skips as long ones
+        if config.hints:  # short ones leave it little to fill
+            spread = config.max_skip + 1 - spread
         skips = np.where(share.uniform() < 0.3, min(PLANNED_SKIP, config.max_skip), spread)
         numbers, windows = np.unique(share.rows // (_GUIDED_TARGETS if config.guide else 1), return_inverse=True)
         batch = self.train.sample(
@@ -174,7 +178,7 @@ class PevaObjective:
         unknown = 1 if view is None else 1 - view[:, 3:4]  # what the guide knows is left as it is
         wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view)) * unknown
         t = model.diffusion.draw_steps(noise, wanted.device)
-        if not (self._perceptual or self.config.spread):
+        if not (self._perceptual or self.config.spread or (self.config.hints and self.config.prediction == "sample")):
             return model.diffusion.training_step(denoiser, wanted, noise, t)[0]
         count = 2 if self.config.spread else 1
         samples = [model.diffusion.training_step(denoiser, wanted, noise, t)[1] * unknown for _ in range(count)]

@@ -90,6 +90,8 @@ class WorldModel(Part, ABC):
     """Whether it is given the hidden room, as `Context.scene`."""
     constrained: bool = False
     """Whether `move` holds the body to its joint and speed limits, and to any surfaces that the model knows."""
+    observes_in_full: bool = False
+    """Whether `encode` is given frames at the size that they were seen at, and not at `image_size`."""
     depth_model: DepthModel | None = None
     """The network by which it knows depth, if it has one. A planner can then find where a goal image was taken."""
 
@@ -122,6 +124,10 @@ class WorldModel(Part, ABC):
         """The same model with pictures `image_size` across; or itself, if it has only one size."""
         return self
 
+    def takes(self, camera: Camera) -> bool:
+        """Whether `with_camera` makes it see through `camera`."""
+        return self.with_camera(camera).camera == camera
+
     @property
     def has_decoder(self) -> bool:
         """Whether it writes `decode`."""
@@ -129,7 +135,7 @@ class WorldModel(Part, ABC):
 
     def observe(self, state: State | None, seen: Context) -> State:
         """The state after `seen`, which holds only frames that `state` has not taken in. It is None at first."""
-        seen = seen.resized(self.image_size)
+        seen = seen if self.observes_in_full else seen.resized(self.image_size)
         return State(seen.path[:, -1], seen.offsets, self.encode(None if state is None else state.latent, seen))
 
     def rollout(

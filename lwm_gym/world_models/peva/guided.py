@@ -9,7 +9,7 @@ from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, interp
 
 from ...body.camera import Camera, Lens
 from ...core.batched import Batched
-from ...core.images import to_float, to_uint8
+from ...core.images import resize, to_float, to_uint8
 from ...core.noise import Noise
 from ...core.protocols import Fidelity
 from ...core.records import Context
@@ -62,6 +62,7 @@ class GuidedPeva(WorldModel):
         self.weights = weights
         self.guide = Reproject(weights.guide, image_size, camera)
         self.depth_model = self.guide.depth_model
+        self.observes_in_full = self.guide.observes_in_full
         self.image_size = self.guide.image_size
         self.context_frames = weights.context_frames
         self.camera = self.guide.camera
@@ -80,7 +81,7 @@ class GuidedPeva(WorldModel):
     def encode(self, latent: GuidedLatent | None, seen: Context) -> GuidedLatent:
         memories = self.guide.encode(None if latent is None else latent.memories, seen)
         window = self.weights.window
-        frames = to_float(seen.images[:, -window:])
+        frames = to_float(resize(seen.images[:, -window:], self.image_size))
         earlier = self._small(frames[:, :1]).repeat(1, window, 1, 1, 1) if latent is None else latent.recent
         return GuidedLatent(memories, self._slide(earlier, frames), frames[:, -1])
 

@@ -20,7 +20,9 @@ def find_hints(lens: Lens, sources: Sources, nearness: Tensor, size: int) -> Ten
     elevation, and most of all those in a nearby direction.
     """
     keyframes, chosen, origins, axes = sources
-    probes = torch.cat([keyframes.outlines[..., :-1], keyframes.colours], 1)[chosen.clamp_min(0)].transpose(1, 2)  # (N, 7, K, P)
+    probes = torch.cat([keyframes.outlines[..., :-1], keyframes.colours], 1)[chosen.clamp_min(0)].transpose(
+        1, 2
+    )  # (N, 7, K, P)
     usable = (probes[:, 3] * (chosen >= 0)[..., None]).flatten(1)[:, None]
     directions = normalize(probes[:, :3].flatten(2) - origins[..., None], dim=1, eps=1e-3)
     rise = directions[:, 2:]

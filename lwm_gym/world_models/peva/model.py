@@ -1,7 +1,7 @@
 """PEVA's network with its diffusion process. It generates latents, pixels, or a reprojected frame's correction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor, nn
@@ -131,6 +131,13 @@ class Peva(Checkpointed):
         self.context_frames = max(self.window, config.guide.context_frames if config.guide else 0)
         self.gain = _CORRECTION_GAIN if config.guide else 2.0
         """Without a VAE, what is diffused is this times a frame's difference from the guide's view, or from grey."""
+
+    def with_spread(self, spread: float) -> "Peva":
+        """A copy to train on, with another `PevaConfig.spread`."""
+        model = Peva(replace(self.config, spread=spread)).requires_grad_(False)
+        model.load_state_dict(self.state_dict())
+        model.trained_on = self.trained_on
+        return model
 
     @property
     def vae(self) -> Vae | None:

@@ -8,6 +8,7 @@ from torch.nn.functional import grid_sample, interpolate, pad
 from ...core.kernels import exact
 
 _MARGIN = 4  # pixels of repeated border, so that no lookup need be checked
+_LEVELS = np.arange(256, dtype=np.float32) / 255
 _ONE = np.float32(1)
 _A = np.float32(-0.75)  # the cubic's sharpness, as in torch
 
@@ -22,7 +23,7 @@ def _cubic(t: np.float32) -> tuple[np.float32, ...]:
 
 @exact
 def _add_frame(image: np.ndarray, fields: np.ndarray, cells: np.ndarray, parts: np.ndarray, out: np.ndarray) -> None:
-    """Add a padded `image` (., ., 3), moved and weighted by `fields` (3, g, g), to `out` (4, H, H).
+    """Add a padded `image` (3, ., .), moved and weighted by `fields` (3, g, g), to `out` (4, H, H).
 
     Pixel i lies the share `parts[i]` of the way from the field's cell `cells[i]` to the next.
     """
@@ -55,9 +56,9 @@ def _add_frame(image: np.ndarray, fields: np.ndarray, cells: np.ndarray, parts: 
                     for i in range(4):
                         column = np.uint32(left + i - 1)
                         weight = along[j] * across[i]
-                        red += weight * image[row, column, 0]
-                        green += weight * image[row, column, 1]
-                        blue += weight * image[row, column, 2]
+                        red += weight * _LEVELS[image[0, row, column]]
+                        green += weight * _LEVELS[image[1, row, column]]
+                        blue += weight * _LEVELS[image[2, row, column]]
                 out[0, y, x] += share * red
                 out[1, y, x] += share * green
                 out[2, y, x] += share * blue
@@ -78,7 +79,7 @@ def _add_frames(images: np.ndarray, chosen: np.ndarray, fields: np.ndarray, out:
 def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tensor:
     """-> (N, 4, H, H): the sum of `shares` times RGB, and the sum of `shares`.
 
-    Each pixel looks bicubically in the `chosen` (N, K) of `images` (M, 3, H, H), `flow` (N, K, 2, g, g) pixels right
+    Each pixel looks bicubically in the `chosen` (N, K) of uint8 `images` (M, 3, H, H), `flow` (N, K, 2, g, g) pixels right
     and down from itself. The flow and `shares` (N, K, g, g), which are 0 or more, are enlarged bilinearly.
     """
     fields = torch.cat([flow, shares[:, :, None]], 2)
@@ -87,11 +88,13 @@ def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tenso
         fields = interpolate(fields.flatten(0, 1), size, mode="bilinear")
         ticks = torch.arange(size, device=flow.device) + 0.5
         places = fields[:, :2].movedim(1, -1) + torch.stack(torch.meshgrid(ticks, ticks, indexing="xy"), -1)
-        colours = grid_sample(images[chosen.flatten()].to(flow), 2 * places / size - 1, "bicubic", "border", False)
+        colours = grid_sample(
+            images[chosen.flatten()].to(flow) / 255, 2 * places / size - 1, "bicubic", "border", False
+        )
         return torch.cat([colours * fields[:, 2:], fields[:, 2:]], 1).unflatten(0, chosen.shape).sum(1)
     # The kernel does not check its indices, so it must never be given a NaN or an overflow.
     fields = fields.nan_to_num_(0).clamp_(-1e6, 1e6).contiguous()
-    padded = pad(images, (_MARGIN,) * 4, "replicate").movedim(1, -1).contiguous()
+    padded = pad(images, (_MARGIN,) * 4, "replicate")
     out = fields.new_zeros(len(flow), 4, size, size)
-    _add_frames(padded.numpy(), chosen.contiguous().numpy(), fields.numpy(), out.numpy())
+    _add_frames(padded.contiguous().numpy(), chosen.contiguous().numpy(), fields.numpy(), out.numpy())
     return out

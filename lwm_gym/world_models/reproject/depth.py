@@ -11,7 +11,7 @@ from torch.nn.functional import adaptive_avg_pool2d, interpolate, normalize
 from ...body.camera import Camera, Lens, pixel_rays
 from ...body.constants import constant
 from ...core.errors import check_count
-from ...core.images import MAX_IMAGE_SIZE, to_float
+from ...core.images import MAX_IMAGE_SIZE, to_float, to_uint8
 from ...networks.checkpoints import Checkpointed
 from .encoder_depth import GRID, DepthHead, Encoder, load_encoder
 
@@ -102,12 +102,11 @@ class DepthModel(Checkpointed):
 
     def estimate(self, images: Tensor, poses: Tensor, lens: Lens) -> Estimate:
         """For images (N, 3, H, H) of any size through `lens`, at poses (N, 48) in their own pelvis frames."""
-        images = to_float(images).to(poses)
         if not (encoder := self.encoder):
             # Averaging is how a smaller picture of the same view would have been made.
-            small = adaptive_avg_pool2d(images, self.config.image_size)
+            small = adaptive_avg_pool2d(to_float(images).to(poses), self.config.image_size)
             return Estimate(self.depth(small, poses)[:, 0].clamp(-3, 3).to(poses), small[:, :0, :1, :1])
-        features = torch.cat([encoder(part) for part in images.split(8)])
+        features = encoder.remembering(to_uint8(images))
         log_depth = self.depth(features, head_rays(lens).to(features).expand(len(images), -1, -1, -1))
         return Estimate(log_depth[:, 0].clamp(-3, 3), normalize(features.chunk(2, 1)[1], dim=1))
 

@@ -12,6 +12,7 @@ from ...networks.pretrained import load_pretrained, normalise
 GRID = 16
 """Patches across a picture."""
 _LAYERS = (-4, -1)
+_REMEMBERED = 64  # frames
 
 
 class Encoder:
@@ -20,6 +21,7 @@ class Encoder:
     def __init__(self, name: str, device: torch.device) -> None:
         self.network = load_pretrained(name, num_classes=0, dynamic_img_size=True).to(device)
         self.size = GRID * self.network.patch_embed.patch_size[0]  # type: ignore[index, union-attr]
+        self._of_bytes = lru_cache(_REMEMBERED)(self._encode_bytes)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Images (N, 3, H, H) -> (N, C, GRID, GRID): a middle layer's features, and then as many of the last's."""
@@ -28,6 +30,15 @@ class Encoder:
             inputs, indices=list(_LAYERS), norm=True, intermediates_only=True
         )
         return torch.cat(layers, 1)
+
+    def remembering(self, images: Tensor) -> Tensor:
+        """The same for uint8 images. An env and its planner see the same frames, so the latest results are kept."""
+        return torch.cat([self._of_bytes(image.tobytes(), images.shape[-1]) for image in images.cpu().numpy()])
+
+    def _encode_bytes(self, data: bytes, size: int) -> Tensor:
+        image = torch.frombuffer(bytearray(data), dtype=torch.uint8).view(1, 3, size, size)
+        with torch.no_grad():
+            return self(image.to(next(self.network.parameters()).device))
 
 
 load_encoder = lru_cache(maxsize=4)(Encoder)

@@ -125,11 +125,15 @@ def gather_sources(memories: Sequence[Memory], origins: Tensor, axes: Tensor) ->
     else:
         picks = np.broadcast_to(np.arange(counts.max()), (*cameras[0].shape[:2], counts.max()))
     present = picks < counts
-    needed, places = np.unique((picks + CAPACITY * np.arange(len(memories))[:, None, None])[present], return_inverse=True)
+    needed, places = np.unique(
+        (picks + CAPACITY * np.arange(len(memories))[:, None, None])[present], return_inverse=True
+    )
     chosen = np.full(picks.shape, -1)
     chosen[present] = places
     keyframes = join_frames([memories[number // CAPACITY].entries[number % CAPACITY] for number in needed.tolist()])
-    return Sources(keyframes, torch.from_numpy(chosen).flatten(0, 1).to(origins.device), *(part.flatten(0, 1) for part in cameras))
+    return Sources(
+        keyframes, torch.from_numpy(chosen).flatten(0, 1).to(origins.device), *(part.flatten(0, 1) for part in cameras)
+    )
 
 
 @torch.no_grad()

@@ -45,6 +45,7 @@ class Reproject(WorldModel):
         self.depth_model: DepthModel = weights
         if self.camera != weights.config.camera and not weights.config.encoder:
             self.depth_model = _any_camera_depth(next(weights.parameters()).device)
+        self.observes_in_full = bool(self.depth_model.config.encoder)
         self.trained_on = weights.trained_on | self.depth_model.trained_on
         self.bytes_per_row = 400 * (self.image_size**2 + weights.config.image_size**2)
 
@@ -60,8 +61,11 @@ class Reproject(WorldModel):
     def encode(self, latent: Memories | None, seen: Context) -> Memories:
         rows, length = seen.images.shape[:2]
         memories = (latent or (Memory(self.camera.lens),)) * (rows // len(latent or [0]))
-        if self.depth_model.config.encoder:
-            return tuple(observe_with_parallax(self.depth_model, self.camera, memory, seen.rows([row])) for row, memory in enumerate(memories))
+        if self.observes_in_full:
+            return tuple(
+                observe_with_parallax(self.depth_model, self.camera, memory, seen.rows([row]), self.image_size)
+                for row, memory in enumerate(memories)
+            )
         entries = make_entries(observe_keyframes(self.depth_model, self.camera, seen), imagined=False)
         return tuple(memory.add(entries[row * length : (row + 1) * length]) for row, memory in enumerate(memories))
 

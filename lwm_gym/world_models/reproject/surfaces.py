@@ -24,7 +24,9 @@ def find_discs(lens: Lens, observed: Keyframes, groups: int) -> list[np.ndarray]
     """
     side = observed.nearness.shape[-1]
     grid = torch.cat([observed.points.unflatten(2, (side, side)), observed.usable[:, None]], 1)
-    corners = torch.stack([grid[..., row : side - 1 + row : 2, column : side - 1 + column : 2] for row, column in _BLOCK])
+    corners = torch.stack(
+        [grid[..., row : side - 1 + row : 2, column : side - 1 + column : 2] for row, column in _BLOCK]
+    )
     points, usable = corners.flatten(3).split([3, 1], 2)  # (4, M, ., B)
     centres = points.mean(0)
     diagonals = points[2:] - points[:2]

@@ -8,7 +8,6 @@ from torch.nn.functional import avg_pool2d, grid_sample, interpolate
 
 from ...body.camera import Lens, pixel_rays
 from ...body.constants import constant
-from ...core.images import to_float
 from ...core.scatter import sum_at
 from .blending import blend
 from .keyframes import Keyframes
@@ -40,10 +39,10 @@ def warp(lens: Lens, keyframes: Keyframes, chosen: Tensor, origins: Tensor, axes
     nearness = _splat(lens, keyframes, chosen, present / distances, origins, axes)
     flow, trust = _look_back(lens, keyframes, chosen, origins, axes, nearness)
     shares = _share(trust * present[..., None], distances, keyframes.imagined[chosen])
-    images = to_float(keyframes.images)
+    images = keyframes.images
     grid = nearness.shape[-2:]
     sums = blend(images, chosen, (flow * images.shape[-1]).unflatten(-1, grid), shares.unflatten(-1, grid))
-    usual_colour = images.mean((2, 3))[chosen[:, 0], :, None, None]
+    usual_colour = keyframes.colours.mean(2)[chosen[:, 0], :, None, None]
     return Views(_fill(sums, usual_colour).clamp(0, 1), sums[:, 3:], nearness)
 
 

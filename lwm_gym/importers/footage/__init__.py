@@ -1,0 +1,1 @@
+"""Posed footage in the TUM RGB-D layout."""
