@@ -12,11 +12,12 @@ from lwm_gym.core.images import to_float
 from lwm_gym.envs.lookahead import Outlook
 from lwm_gym.locating.hands import place_arms
 from lwm_gym.locating.locate import SMALL_PICTURE_CALLS, locate
+from lwm_gym.locating.matching import locate_by_matching
 from lwm_gym.locating.registration import Cameras
 from lwm_gym.locating.routes import Routes
 from lwm_gym.policy.model import Policy
-from lwm_gym.world_models.reproject.depth import DepthModel
 from lwm_gym.world_models.reproject.memory import Memory
+from lwm_gym.world_models.reproject.model import Reproject
 
 from .motions import end_in, move_head, turn_on_the_spot, yaw_matrix
 from .walking import walk
@@ -42,12 +43,14 @@ class Finding(NamedTuple):
 
 
 class Finder:
-    """Reads the `Outlook`s of a `Reproject` model that has this `depth`."""
+    """Reads the `Outlook`s of a `Reproject` model."""
 
-    def __init__(self, depth: DepthModel, policy: Policy) -> None:
-        self._depth = depth
-        self._camera = depth.config.camera
+    def __init__(self, model: Reproject, policy: Policy) -> None:
+        self._depth = model.depth_model
+        self._camera = model.camera
         self._policy = policy
+        self.is_real = bool(self._depth.config.encoder)
+        """Whether it reads pictures as photographs, through an encoder."""
 
     def find(self, outlook: Outlook, guesses: Tensor, seed: int) -> Finding:
         """From the poses `guesses` (N, 48), which are where the body might well end. The first carries on."""
@@ -67,8 +70,9 @@ class Finder:
         def doubt(origins: Tensor) -> Tensor:
             return _DOUBT * detours(origins).square() * (motions == 1)
 
-        cameras, evidence, calls = locate(self._depth, memory, outlook.moment.goal_image, here, guessed, doubt)
-        needed = _LEAST_WITH_TIME if motions > 1 else _LEAST_EVIDENCE
+        search = locate_by_matching if self.is_real else locate
+        cameras, evidence, calls = search(self._depth, memory, outlook.moment.goal_image, here, guessed, doubt)
+        needed = _LEAST_WITH_TIME if motions > 1 or self.is_real else _LEAST_EVIDENCE
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
         paths = []
@@ -76,12 +80,12 @@ class Finder:
             axes = camera_axes @ self._camera.mount(origin).T
             place = origin - rotate(axes, origin.new_tensor(self._camera.position))
             paths.append(self._walk(outlook, place, axes, motions))
-        if paths and len(paths[0]) == self._policy.frames:
+        if paths and len(paths[0]) == self._policy.frames and not self.is_real:  # only simulated arms are recognised
             goal = to_float(outlook.moment.goal_image)
             arms = place_arms(self._camera, paths[0][-1], offsets, goal, torch.Generator().manual_seed(seed))
             paths[0] = end_in(paths[0][None], arms.pose[None])[0]
             calls += math.ceil(SMALL_PICTURE_CALLS * arms.renders)
-        is_sure = evidence[0] > _EVIDENCE_A_METRE * detours(cameras.origins)[0]
+        is_sure = self.is_real or evidence[0] > _EVIDENCE_A_METRE * detours(cameras.origins)[0]
         return Finding(paths, bool(is_sure), calls)
 
     def explore(self, outlook: Outlook) -> Tensor:

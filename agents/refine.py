@@ -21,6 +21,7 @@ from lwm_gym.envs.lookahead import Lookahead, Outlook
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.loading.registry import HEAD_POLICIES, WORLD_MODELS
+from lwm_gym.objectives.base import NoCost
 from lwm_gym.policy.lifting import JOINT_UNITS
 from lwm_gym.world_models.reproject.model import Reproject
 
@@ -82,14 +83,14 @@ class RefineAgent(CEMAgent):
         model = dynamics.world_model
         # The simulator knows the room, but not the depth of a goal image, so it takes that from the bundled network.
         depth = WORLD_MODELS.load("reproject", runtime) if model.oracle else model.depth_model
-        if depth is None or depth.config.camera != model.camera or not dynamics.objective.needs_pictures:
+        if depth is None or not dynamics.objective.needs_pictures:
             return
         policy = HEAD_POLICIES.load(head_policy, runtime)
         if policy.config.goal != "head" or policy.config.output != "actions":
             raise ValueError(f"{head_policy} is no head policy; train one with `lwm train policy --model.goal head`")
         if policy.frames == dynamics.lifting.frames:
-            self._finder = Finder(depth, policy)
-            self._survey = Lookahead(self.env, world_model=Reproject(depth), cost="rotation")
+            self._head_policy = policy
+            self._survey = Lookahead(self.env, world_model=Reproject(depth), cost=NoCost())
             # An env that is itself a learned model would only make up what a glance shows.
             self._sees_the_room = unwrap(self.env).dynamics.world_model.oracle
             self.trained_on |= depth.trained_on | policy.trained_on
@@ -116,6 +117,8 @@ class RefineAgent(CEMAgent):
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
         """At most one waypoint action's worth of joint actions; or None, if sampling is the better way."""
         self.found = None
+        assert self._survey and isinstance(surveyor := self._survey.dynamics.world_model, Reproject)
+        finder = Finder(surveyor, self._head_policy)
         pose = outlook.situation.state.pose
         lifting = self.lookahead.dynamics.lifting
         waypoints = torch.from_numpy(lifting.prior.sample(self.rng, _GUESSES)).clamp(-1, 1)
@@ -127,13 +130,13 @@ class RefineAgent(CEMAgent):
         probed = self._costs(outlook, probes) - least
         if not (probed.min() >= -_ROUNDING * probed.median() and probed.median() > 0):
             return None
-        paths, is_sure, calls = self._finder.find(survey, integrate(pose, guesses)[:, -1], self.draw_seed())
+        paths, is_sure, calls = finder.find(survey, integrate(pose, guesses)[:, -1], self.draw_seed())
         self.model_calls += calls
         self.lookahead.count_calls(calls)
         frames_left = outlook.moment.frames_left
         if frames_left > lifting.frames and not paths:
             self.found = False
-            return self._follow(*self._cheapest(outlook, [self._finder.explore(survey)]))
+            return self._follow(*self._cheapest(outlook, [finder.explore(survey)]))
         # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
         trusted = is_sure or frames_left != lifting.frames
         limit = least + float(_VETO * probed.max() if trusted else _CLEARLY_BETTER * probed[:2].min())
@@ -141,7 +144,7 @@ class RefineAgent(CEMAgent):
         self.found = cost <= limit
         if self.found:
             return self._follow(cost, motion)
-        if frames_left < lifting.frames:
+        if frames_left < lifting.frames or finder.is_real:  # a photograph that matches nothing would mislead a search
             return self._follow(*self._cheapest(outlook, [integrate(pose, guesses[:1])[0]]))
         if frames_left == lifting.frames and self._sees_the_room and is_at_rest(outlook.moment.context):
             return self._follow(*self._cheapest(outlook, [glance(pose[0], frames_left // 2)]))

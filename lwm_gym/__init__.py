@@ -1,5 +1,6 @@
 """A Gymnasium environment around a frozen first-person world model. Importing this registers `LiftedEgo-v0`."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -61,7 +62,13 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that registering the env does not wait for torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'lwm_gym' has no attribute {name!r}; it has {', '.join(__all__)}")
-    from .core.torch_defaults import torch_defaults
+    collecting = gc.isenabled()
+    gc.disable()  # imports make many objects and no garbage, and looking for it takes a fifth of their time
+    try:
+        from .core.torch_defaults import torch_defaults
 
-    with torch_defaults():  # modules make their constant tensors as they are imported
-        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+        with torch_defaults():  # modules make their constant tensors as they are imported
+            return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+    finally:
+        if collecting:
+            gc.enable()

@@ -26,12 +26,12 @@ Figures = dict[tuple[str, str], list[float]]
 _dino = cache(DinoCost)
 
 
-def predict(env: LiftedEgoEnv, name: str, frames: int) -> Tensor:
+def predict(env: LiftedEgoEnv, name: str, frames: int, seed: int = 0) -> Tensor:
     """uint8 (T, 3, H, W): what the model expects of the task's own actions."""
-    model = load_world_model(name, env.runtime).at_size(env.task_shape.image_size)
+    model = load_world_model(name, env.runtime).at_size(env.task_shape.image_size).with_camera(env.camera)
     state = model.observe(None, env.episode_state.shown_to(model, env.episode_state.context))
     actions = env.task.actions[None, :frames].to(env.device)
-    return to_uint8(model.rollout(state, actions, seeded_noise(0, 1), "standard", frames).frames[0]).cpu()
+    return to_uint8(model.rollout(state, actions, seeded_noise(seed, 1), "standard", frames).frames[0]).cpu()
 
 
 def there_and_back(pose: Tensor) -> dict[str, Tensor]:

@@ -6,7 +6,7 @@ from rich import box
 from ..evaluation.results import Run
 from ..evaluation.statistics import Summary
 from ..report.tables import Table, agents_table
-from ..report.wording import BRACKETS, MJE, counted, task_set, verdict, with_distinct_names
+from ..report.wording import BRACKETS, counted, explain_error, task_set, verdict, with_distinct_names
 from .console import results
 
 
@@ -25,5 +25,8 @@ def print_summary(summary: Summary, run: Run) -> None:
     table = agents_table(summary.rows).ranked()
     print_table(table.only([heading for heading in table.columns if not heading.startswith(("Leaf", "Intermediate"))]))
     size = f"{counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}."
-    results.print(f"{task_set(run)} {size}\n{MJE} {BRACKETS} The report explains the other columns.", soft_wrap=True)
+    results.print(
+        f"{task_set(run)} {size}\n{explain_error(run)} {BRACKETS} The report explains the other columns.",
+        soft_wrap=True,
+    )
     results.print(verdict(summary), soft_wrap=True)

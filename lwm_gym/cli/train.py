@@ -226,7 +226,9 @@ def train(args: list[str]) -> None:
     job = tyro.cli(type(default), default=default, args=args[1:], prog=parser.prog)
     place = find_place(job.device)
     objective = job.objective()
-    takes_any_camera = isinstance(objective, HeadObjective)
+    takes_any_camera = isinstance(objective, HeadObjective) or (
+        isinstance(objective, PevaObjective) and objective.config.guide
+    )
     if job.init and not takes_any_camera and (camera := objective.build().config.camera) != objective.train.camera:
         raise ValueError(
             f"{job.init} has another camera than the data ({camera}); fine-tune it on recordings of its own kind"

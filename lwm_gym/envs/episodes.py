@@ -262,4 +262,5 @@ def _shoot(
         offsets=task.offsets,
         goal_label=f"{number + 1} of {len(task.goal_images)}",
         crop=task.camera.crop,
+        has_body=task.has_body,
     )

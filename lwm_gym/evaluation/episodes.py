@@ -10,7 +10,6 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from ..body.kinematics import mje
 from ..body.poses import transform
 from ..core.protocols import Declaration
 from ..core.records import Iterate, Task
@@ -20,7 +19,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..envs.observations import Observation
 from ..envs.reports import MJE_KEYS
 from ..envs.unwrapping import unwrap
-from .outcomes import Outcome, stages_of
+from .outcomes import Outcome, errors_from, stages_of
 
 POLICY_SAMPLES = 64
 _FAILURE_LENGTH = 1000
@@ -62,7 +61,10 @@ class Scored:
 
 @dataclass(frozen=True)
 class Episode:
-    """Errors are (leaf, intermediate, all-joint) MJE in metres. Like the calls and seconds, they are means per goal."""
+    """Errors are (leaf, intermediate, all-joint) MJE in metres. Like the calls and seconds, they are means per goal.
+
+    Footage has no true body, so there all three are the camera's error.
+    """
 
     agent: str
     action_mode: str
@@ -79,6 +81,7 @@ class Episode:
     traceback: str | None = None  # of the failure
     outcomes: tuple[Outcome, ...] = ()  # of each goal; earlier releases stored none
     standing: tuple[float, float, float] | None = None  # the final errors, had the body never moved
+    angles: tuple[float, float] | None = None  # on footage: the camera's first and last error, in radians
 
 
 def start_episode(env: gym.Env[Any, Any], task: Task, number: int, seed: int) -> tuple[Observation, int]:
@@ -91,7 +94,9 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     """Play `task` to its end, or until the agent fails."""
     observation, agent_seed = start_episode(env, task, number, seed)
     real = unwrap(env)
-    initial = {0: _errors(real.episode_state.info(), "initial_")}
+    info = real.episode_state.step_info()
+    initial = {0: _errors(info, "initial_")}
+    angles = {0: (info.get("camera_angle"),) * 2}
     final = {}
     stages = stages_of(task)
     outcomes = {}
@@ -120,10 +125,11 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         observation, *_, info = env.step(action)
         initial[info["goal"]] = _errors(info, "initial_")
         final[info["goal"]] = _errors(info)
+        angles[info["goal"]] = (info.get("initial_camera_angle"), info.get("camera_angle"))
         outcomes[info["goal"]] = Outcome.from_info(stages[info["goal"]], info)
     goals = len(task.goal_poses)
     for goal in range(real.episode_state.info()["goal"], goals) if failure else ():
-        final[goal] = mje(real.episode_state.pose, task.goal_poses[goal], task.offsets).tolist()
+        final[goal] = errors_from(task, real.episode_state.pose)[goal].tolist()
         initial.setdefault(goal, final[goal])
         walked = outcomes[goal].walked if goal in outcomes else 0.0
         outcomes[goal] = Outcome(stages[goal], initial[goal][2], final[goal][2], False, walked)
@@ -146,7 +152,8 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         actions=tuple(actions),
         traceback=trace,
         outcomes=tuple(outcomes.values()),
-        standing=tuple(mje(task.poses[-1], task.goal_poses, task.offsets).mean(0).tolist()),
+        standing=tuple(errors_from(task, task.poses[-1]).mean(0).tolist()),
+        angles=None if task.has_body else tuple(np.mean([*angles.values()], 0).tolist()),
     )
 
 
@@ -162,7 +169,7 @@ def _describe_failure(error: BaseException) -> tuple[str, str]:
 
 
 def _errors(info: dict[str, Any], prefix: str = "") -> list[float]:
-    return [info[prefix + key] for key in MJE_KEYS]
+    return [info[prefix + (key if key in info else "camera_error")] for key in MJE_KEYS]
 
 
 @torch.no_grad()
@@ -181,7 +188,7 @@ def _score(env: LiftedEgoEnv, iterates: Sequence[Iterate], seed: int) -> tuple[S
     motions = dynamics.lift(encoded, plans.flatten(0, 1).to(env.device), noise)
     moved = dynamics.world_model.move(env.episode_state.situation.state, motions.reshape(len(plans), env.deadline, -1))
     ends = transform(moved.poses[:, -1].cpu(), task.origin)
-    errors = mje(ends, task.goal_poses[0], task.offsets)[:, 2].view(-1, samples)
+    errors = errors_from(task, ends)[:, 2].view(-1, samples)
     return tuple(
         Scored(float(one.cost), float(row.mean()), float(row.min()) if samples > 1 else None)
         for one, row in zip(iterates, errors, strict=True)

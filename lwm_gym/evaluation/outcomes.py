@@ -9,7 +9,7 @@ from torch import Tensor
 from ..body.camera import Camera
 from ..body.kinematics import mje
 from ..body.poses import integrate
-from ..body.success import is_success
+from ..body.success import camera_errors, is_success
 from ..core.records import Task
 from ..sim.events import IN_SIGHT, coarse_views, sight
 from ..sim.homes import make_home
@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
 @dataclass(frozen=True)
 class Outcome:
-    """One goal of one episode. Errors are all-joint MJE in metres."""
+    """One goal of one episode. Errors are all-joint MJE in metres, or on footage the camera's."""
 
     stage: Stage
     initial: float
@@ -47,7 +47,8 @@ class Outcome:
     @classmethod
     def from_info(cls, stage: Stage, info: dict[str, Any]) -> "Outcome":
         """From the `info` of the goal's last step."""
-        return cls(stage, info["initial_mje"], info["mje"], info["is_success"], info["walked"])
+        key = "mje" if "mje" in info else "camera_error"
+        return cls(stage, info[f"initial_{key}"], info[key], info["is_success"], info["walked"])
 
     @classmethod
     def of_standing(cls, stage: Stage) -> "Outcome":
@@ -55,12 +56,19 @@ class Outcome:
         return cls(stage, stage.standing_mje, stage.standing_mje, stage.met_standing, 0.0)
 
 
+def errors_from(task: Task, poses: Tensor) -> Tensor:
+    """(..., 3) metres, as an episode stores them, between `poses` (..., 48) and the task's goals, broadcasting."""
+    if task.has_body:
+        return mje(poses, task.goal_poses, task.offsets)
+    return camera_errors(task.camera, poses, task.goal_poses, task.offsets)[..., [0, 0, 0]]
+
+
 def stages_of(task: Task) -> list[Stage]:
     """One for each goal."""
     start = task.poses[-1]
     stops = torch.cat([start[None], task.goal_poses])
     distances = stops[:, :2].diff(dim=0).norm(dim=1).tolist()
-    errors = mje(start, task.goal_poses, task.offsets)[:, 2].tolist()
+    errors = errors_from(task, start)[:, 2].tolist()
     met = is_success(task.camera, start.expand_as(task.goal_poses), task.goal_poses, task.offsets).tolist()
     routes = map(max, _routes(task), distances)  # a task that was made by hand may have no reference motion
     return [Stage(*parts) for parts in zip(distances, routes, _in_sight(task, stops), errors, met, strict=True)]

@@ -12,6 +12,7 @@ from ..datasets.dataset import file_name
 from ..envs.lifted_ego import LiftedEgoEnv
 from ..loading.plugins import plugin_file
 from ..networks.checkpoints import digest_weights
+from ..tasks.sources import DatasetTasks
 from .episodes import Episode
 from .statistics import Summary
 from .task_sets import describe_tasks
@@ -32,6 +33,7 @@ class Run:
     version: str
     libraries: dict[str, str] = field(default_factory=dict)
     task_set: str = ""  # in words, for the report; the digest is what identifies it
+    has_bodies: bool = True  # False on footage, where episodes are judged by the camera
 
     @classmethod
     def describe(cls, env: LiftedEgoEnv, settings: dict[str, str | int]) -> "Run":
@@ -44,7 +46,8 @@ class Run:
             if file := plugin_file(settings.get(name)):
                 digests[f"{name} file"] = hashlib.sha256(file.read_bytes()).hexdigest()[:16]
         digests["tasks"] = digest(env.tasks.identity())
-        return cls(settings, digests, version("lwm-gym"), _library_versions(), describe_tasks(env.tasks))
+        has_bodies = not isinstance(env.tasks, DatasetTasks) or env.tasks.dataset.header.has_bodies
+        return cls(settings, digests, version("lwm-gym"), _library_versions(), describe_tasks(env.tasks), has_bodies)
 
     @property
     def resumable(self) -> bool:

@@ -1,7 +1,7 @@
 """The summary of agents that played the same tasks: each one's means, and who leads."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -20,6 +20,11 @@ STANDING_STILL = "standing still"
 def mean_by_clip(values: Sequence[float] | np.ndarray, episodes: Sequence[Episode]) -> Estimate:
     """The mean of a value for each episode."""
     return ratio_by_clip(np.array(values, float), np.ones(len(values)), [episode.clip for episode in episodes])
+
+
+def measure_name(has_body: bool) -> str:
+    """What an episode is judged by."""
+    return "MJE" if has_body else "Camera error"
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,12 @@ class Row:
     failures: int = 0  # tasks where the agent raised an error or gave a bad action; they are in every mean
     best_iteration: Estimate | None = None  # MJE with each task's iteration chosen by ground truth, as in the paper
     best_sample: Estimate | None = None  # and with the best of that iteration's 64 policy samples too
+    degrees: Estimate | None = None  # on footage: the camera's final angle; every MJE above is then the camera's error
+
+    @property
+    def measure(self) -> str:
+        """What its errors are of."""
+        return measure_name(self.degrees is None)
 
 
 @dataclass(frozen=True)
@@ -115,6 +126,7 @@ def _row(run: Sequence[Episode], baseline: Sequence[Episode]) -> Row:
         failures=sum(episode.failure is not None for episode in run),
         best_iteration=_by_ground_truth(run, "mje"),
         best_sample=_by_ground_truth(run, "best_sample"),
+        degrees=mean_by_clip(np.degrees([e.angles[1] for e in run if e.angles]), run) if run[0].angles else None,
     )
 
 
@@ -136,7 +148,8 @@ def standing_still(episode: Episode) -> Episode:
     """The same task, for a body that never moves."""
     errors = episode.standing or episode.initial
     outcomes = tuple(Outcome.of_standing(outcome.stage) for outcome in episode.outcomes)
-    return Episode(STANDING_STILL, "", False, episode.task, episode.clip, errors, errors, 0, 0, outcomes=outcomes)
+    still = Episode(STANDING_STILL, "", False, episode.task, episode.clip, errors, errors, 0, 0, outcomes=outcomes)
+    return replace(still, angles=episode.angles and (episode.angles[0],) * 2)
 
 
 def summarise(runs: Sequence[Sequence[Episode]]) -> Summary:

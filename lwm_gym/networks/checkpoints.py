@@ -62,7 +62,8 @@ def digest_weights(model: nn.Module) -> str:
 def assemble(build: Callable[[], M], state: dict[str, Tensor], source: Path, remedy: str) -> M:
     """The frozen float32 model with the weights in `state`, which came from `source`. It takes them without a copy."""
     try:
-        with torch.device("meta"):  # so that wrong sizes are refused before any memory goes on them
+        # On "meta", wrong sizes are refused before any memory goes on them; but its first use takes seconds.
+        with torch.random.fork_rng(devices=[]), torch.device("cpu" if source.is_relative_to(BUNDLED) else "meta"):
             model = build()
     except (TypeError, RuntimeError, AssertionError, ArithmeticError, LookupError, ValueError) as error:
         raise ValueError(f"the settings for {source} describe no network ({error}); {remedy}") from error
@@ -75,7 +76,9 @@ def assemble(build: Callable[[], M], state: dict[str, Tensor], source: Path, rem
     state = {key: value.float() for key, value in state.items()}
     if broken := [key for key, value in state.items() if not value.sum().isfinite()]:
         raise ValueError(f"{source} has NaN or infinite values in {broken[0]}; use an earlier checkpoint")
-    if any(name not in state for name, _ in model.named_buffers()):  # computed ones, which no file holds
+    if any(
+        name not in state and buffer.is_meta for name, buffer in model.named_buffers()
+    ):  # computed ones, which no file holds
         with torch.random.fork_rng(devices=[]):  # building a network must not move the user's random stream
             model = build()
     model.load_state_dict(state, assign=True)

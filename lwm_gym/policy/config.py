@@ -7,7 +7,7 @@ from ..body.camera import Camera
 from ..core.errors import check_count
 from ..core.images import MAX_IMAGE_SIZE
 from ..networks.diffusion import Prediction
-from .small_vit import check_encoder
+from .small_vit import PAPER_ENCODER, check_encoder
 
 _ENCODER_LIMITS = {"patch_size": 256, "embed_dim": 8192, "depth": 128, "num_heads": 128, "reg_tokens": 64}
 _ENCODER_OPTIONS = (*_ENCODER_LIMITS, "class_token", "global_pool")
@@ -97,7 +97,7 @@ class PolicyConfig:
 
 
 PAPER_POLICY = PolicyConfig(
-    image_size=224, camera=Camera(crop=0.75), encoder="vit_small_plus_patch16_dinov3.lvd1689m", encoder_options={},
+    image_size=224, camera=Camera(crop=0.75), encoder=PAPER_ENCODER, encoder_options={},
     frozen_encoder=True, waypoint_input="dots", pose_input="angles", width=384, layers=4, dropout=0.1,
     unet_widths=(256, 384, 512), step_width=256, prediction="epsilon", clip_sample=True, sampling_steps=10,
 )  # fmt: skip

@@ -8,6 +8,7 @@ from torch.nn.functional import gelu, scaled_dot_product_attention
 
 from ..core.errors import nearest
 
+PAPER_ENCODER = "vit_small_plus_patch16_dinov3.lvd1689m"
 _NAME = "vit_tiny_patch16_224"
 _SIZES = {"patch_size", "embed_dim", "depth", "num_heads"}
 _PLAIN = {"class_token": False, "global_pool": ""}
@@ -15,7 +16,7 @@ _PLAIN = {"class_token": False, "global_pool": ""}
 
 def check_encoder(name: str) -> None:
     """Raise a ValueError unless timm has it. timm would fetch a name with a source in front."""
-    if name != _NAME:
+    if name not in (_NAME, PAPER_ENCODER):  # which every import checks
         import timm
 
         if ":" in name or not timm.is_model(name.partition("@")[0]):

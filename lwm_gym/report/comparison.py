@@ -10,7 +10,7 @@ from .page import Section, write_page
 from .plots import Bars
 from .tables import Cell, Table, agents_table, episodes_table, figures_table, name_of
 from .videos import Film, videos_section
-from .wording import BRACKETS, counted, introduction, verdict, with_distinct_names
+from .wording import BRACKETS, counted, in_a_sentence, introduction, verdict, with_distinct_names
 
 _TRACEBACKS_SHOWN = 50
 
@@ -18,9 +18,10 @@ _TRACEBACKS_SHOWN = 50
 def agents_section(name: str, title: str, summary: Summary, text: str = "") -> Section:
     """The verdict, the ranking and its plot. `text` says what is compared."""
     summary = with_distinct_names(summary)
-    caption = "MJE in metres; shorter is better. Lines are 95% intervals."
+    measure = summary.rows[0].measure
+    caption = f"{measure} in metres; shorter is better. Lines are 95% intervals."
     plot = Bars(caption, {name_of(row): row.mje for row in summary.rows})
-    text = f"{text} Ranked by MJE on {counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}. {BRACKETS}"
+    text = f"{text} Ranked by {in_a_sentence(measure)} on {counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}. {BRACKETS}"
     return Section(name, title, text.lstrip(), agents_table(summary.rows), plots=[plot], verdict=verdict(summary))
 
 
@@ -30,7 +31,9 @@ def groups_sections(summary: Summary) -> list[Section]:
         return []
     names = list(map(name_of, with_distinct_names(summary).rows))
     text = f'Each gap is paired with "{names[0]}", on the same goals. {BRACKETS}'
-    return [Section("groups", "By distance and sight", text, figures_table(summary.groups, names))]
+    return [
+        Section("groups", "By distance and sight", text, figures_table(summary.groups, names, summary.rows[0].measure))
+    ]
 
 
 def failures_sections(runs: Sequence[Sequence[Episode]]) -> list[Section]:

@@ -79,7 +79,8 @@ def agents_table(rows: Sequence[Row]) -> Table:
     columns: dict[str, tuple[str, list[Cell]]] = {
         "Agent": ("", [name_of(row) for row in rows]),
         "Mode": ("", [row.action_mode for row in rows]),
-        "MJE (m)": (".3f", [row.mje for row in rows]),
+        f"{rows[0].measure} (m)": (".3f", [row.mje for row in rows]),
+        "Angle (°)": (".1f", [row.degrees for row in rows]),
         "Share of start": (".2f", [row.share_of_start for row in rows]),
         f"Gap to {rows[0].agent} (m)": ("+.3f", [None, *(row.gap_to_first for row in rows[1:])]),
         "Success": (".0%", [row.success for row in rows]),
@@ -89,8 +90,8 @@ def agents_table(rows: Sequence[Row]) -> Table:
         "Seconds": (".1f", [row.seconds for row in rows]),
         "Best iteration, by ground truth (m)": (".3f", [row.best_iteration for row in rows]),
         "Best of 64 samples, by ground truth (m)": (".3f", [row.best_sample for row in rows]),
-        "Leaf MJE (m)": (".3f", [row.leaf_mje for row in rows]),
-        "Intermediate MJE (m)": (".3f", [row.intermediate_mje for row in rows]),
+        "Leaf MJE (m)": (".3f", [None if row.degrees else row.leaf_mje for row in rows]),
+        "Intermediate MJE (m)": (".3f", [None if row.degrees else row.intermediate_mje for row in rows]),
         _RANK: ("d", rankdata(means, "min").astype(int).tolist()),
     }
     return from_columns(columns)
@@ -103,7 +104,7 @@ def from_columns(columns: dict[str, tuple[str, list[Cell]]]) -> Table:
     return Table(styles, [list(cells) for cells in by_row]).only(list(columns))
 
 
-def figures_table(figures: Sequence[Figures], names: Sequence[str]) -> Table:
+def figures_table(figures: Sequence[Figures], names: Sequence[str], measure: str = "MJE") -> Table:
     """A row for each agent in each group of goals. `names` are the runs', and gaps are to the first."""
     return from_columns(
         {
@@ -112,11 +113,11 @@ def figures_table(figures: Sequence[Figures], names: Sequence[str]) -> Table:
             "Goals": ("d", [row.goals for row in figures]),
             "Success": (".0%", [row.success for row in figures]),
             "Path efficiency": (".2f", [row.efficiency for row in figures]),
-            "MJE (m)": (".3f", [row.mje for row in figures]),
+            f"{measure} (m)": (".3f", [row.mje for row in figures]),
             "Share of start": (".2f", [row.share_of_start for row in figures]),
             "Success gap": ("+.0%", [row.success_gap if row.run else None for row in figures]),
             "Efficiency gap": ("+.2f", [row.efficiency_gap if row.run else None for row in figures]),
-            "MJE gap (m)": ("+.3f", [row.mje_gap if row.run else None for row in figures]),
+            f"{measure} gap (m)": ("+.3f", [row.mje_gap if row.run else None for row in figures]),
         }
     )
 
@@ -124,9 +125,15 @@ def figures_table(figures: Sequence[Figures], names: Sequence[str]) -> Table:
 def episodes_table(runs: Sequence[Sequence[Episode]]) -> Table:
     """A row for every episode."""
     errors = [f"{when} {joints}MJE (m)" for when in ("Initial", "Final") for joints in ("leaf ", "intermediate ", "")]
+    if runs[0][0].angles:
+        errors = [f"{when} camera {unit}" for unit in ("error (m)", "angle (rad)") for when in ("Initial", "Final")]
     columns = ["Agent", "Mode", "Oracle", "Task", "Clip", *errors, "Calls", "Seconds", "Failure"]
+
+    def figures(e: Episode) -> tuple[float, ...]:
+        return (e.initial[2], e.final[2], *e.angles) if e.angles else (*e.initial, *e.final)
+
     rows: list[list[Cell]] = [
-        [e.agent, e.action_mode, e.oracle, e.task, e.clip, *e.initial, *e.final, e.model_calls, e.seconds, e.failure]
+        [e.agent, e.action_mode, e.oracle, e.task, e.clip, *figures(e), e.model_calls, e.seconds, e.failure]
         for run in runs
         for e in run
     ]

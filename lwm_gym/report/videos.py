@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ..body.waypoints import COLOURS, NAMES
 from ..evaluation.episodes import Episode
+from ..evaluation.statistics import measure_name
 from ..viz.overlay import ORANGE, WHITE
 from .page import Media, Section
 from .wording import counted
@@ -33,7 +34,7 @@ def _choose(run: Sequence[Episode]) -> dict[str, int]:
 
 
 def _video(rank: str, episode: Episode, index: int, film: Film) -> Media:
-    caption = f"{rank}: task {episode.task}. MJE went from {episode.initial[2]:.2f} m to {episode.final[2]:.2f} m."
+    caption = f"{rank}: task {episode.task}. {measure_name(not episode.angles)} went from {episode.initial[2]:.2f} m to {episode.final[2]:.2f} m."
     try:
         if (path := film(index)).exists():
             return Media(caption, "video/mp4", path.read_bytes())
@@ -51,7 +52,7 @@ def videos_section(run: Sequence[Episode], film: Film) -> Section:
         return Section("episodes", "Videos", f"There are none, because every episode of {agent}, failed.")
     failed = sum(bool(episode.failure) for episode in run)
     left_out = f" That leaves out {counted(failed, 'episode')} that failed." if failed else ""
-    text = f"Chosen by final MJE from {counted(len(run) - failed, 'episode')} of {agent}.{left_out}"
+    text = f"Chosen by final error from {counted(len(run) - failed, 'episode')} of {agent}.{left_out}"
     if not any(item.data for item in media):
         return Section("episodes", "Videos", text, media=media)
     return Section("episodes", "Videos", f"{text} {_PANELS}", media=media, key=BODY_KEY)

@@ -15,6 +15,10 @@ MJE = (
     "MJE is the mean joint error: the distance in metres from the goal pose, averaged over the body's 15 joints, "
     "after the plan is executed. Lower is better."
 )
+CAMERA_ERROR = (
+    "Footage has no true body, so the error is the camera's: its distance in metres from where the goal image was "
+    "taken, after the plan is executed. Lower is better. Success is judged on the body that was completed from it."
+)
 BRACKETS = "Brackets are 95% intervals, from resampling whole clips."
 TERMS = {
     "Clip": "One recorded motion. Tasks cut from the same clip are alike, so intervals and tests take it as one unit.",
@@ -49,6 +53,16 @@ def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
+def in_a_sentence(measure: str) -> str:
+    """A column's name for the error, as running text has it."""
+    return measure if measure.isupper() else measure.lower()
+
+
+def explain_error(run: Run) -> str:
+    """What the run's agents are judged by."""
+    return MJE if run.has_bodies else CAMERA_ERROR
+
+
 def task_set(run: Run) -> str:
     """A sentence that names the run's tasks."""
     unnamed = f"the one with digest {run.digests.get('tasks')}; the release that ran it stored no name"
@@ -62,7 +76,7 @@ def introduction(run: Run) -> list[str]:
         model = f"{model}, and {planner} for planning"
     return [
         "In each task an agent has a first-person view and a goal image, and must move a human upper body to the pose "
-        f"from which the goal image was taken. {MJE}",
+        f"from which the goal image was taken. {explain_error(run)}",
         f"{task_set(run)} World model: {model}. Policy: {run.settings.get('policy')}.",
     ]
 
@@ -88,13 +102,14 @@ def _describe_lead(summary: Summary, lead: Lead) -> str:
     winner = summary.rows[lead.winner]
     runner_up = summary.rows[lead.runner_up]
     metres, low, high = lead.metres
+    error = "a camera error" if winner.degrees else "an MJE"
     if metres < _TIE:
-        text = f"a tie between {_quoted(winner)} and {_quoted(runner_up)}, at an MJE of {winner.mje.value:.3f} m."
+        text = f"a tie between {_quoted(winner)} and {_quoted(runner_up)}, at {error} of {winner.mje.value:.3f} m."
     else:
         size = f"{metres:.3f} m" if metres >= 0.001 else "under 0.001 m"
         interval = "" if low is None else f" [{low:.3f}, {high:.3f}]"
         text = (
-            f"{_quoted(winner)}, with an MJE of {winner.mje.value:.3f} m. Its lead of {size}{interval} over "
+            f"{_quoted(winner)}, with {error} of {winner.mje.value:.3f} m. Its lead of {size}{interval} over "
             f"{_quoted(runner_up)} {_significance(lead, summary.clips)}."
         )
     for row in (winner, runner_up):

@@ -58,7 +58,8 @@ class Windows:
         self, folders: Sequence[Path], horizon: int, idle_weight: float, image_size: int | None = None, crop: float = 1
     ) -> None:
         datasets = [Dataset(folder) for folder in folders]
-        if len({(dataset.header.camera, dataset.header.image_size) for dataset in datasets}) != 1:
+        headers = [dataset.header for dataset in datasets]
+        if len({(header.has_bodies and header.camera, header.image_size) for header in headers}) != 1:
             raise ValueError("name at least one dataset folder; several must share their camera and image size")
         self.camera = replace(datasets[0].header.camera, crop=crop)
         self.horizon = horizon

@@ -15,7 +15,6 @@ from ..core.records import Context
 from ..loading.parts import load_world_model
 from ..networks.checkpoints import digest_weights
 from ..networks.embeddings import grid_sinusoids
-from ..sim.arms import render_arms
 from ..tasks.shape import frames_before
 from ..viz.overlay import strips
 from ..world_models.peva.guided import guide_view
@@ -23,8 +22,7 @@ from ..world_models.peva.model import Peva, PevaConfig
 from ..world_models.peva.network import Attention, CDiT
 from ..world_models.peva.vae import draw_latents
 from ..world_models.reproject.depth import DepthModel
-from ..world_models.reproject.keyframes import Sources, observe_keyframes
-from ..world_models.reproject.warping import warp
+from ..world_models.reproject.model import Reproject
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import Appearance, energy_score
@@ -69,18 +67,13 @@ class Examples(NamedTuple):
     looks: Tensor | None  # (W, 3, 3) for `_recolour`
 
 
-def _look(config: PevaConfig, guide: DepthModel, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
+def _look(config: PevaConfig, guide: Reproject, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
     """The guide's views (N, ., H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
-    camera = guide.config.camera
-    size = guide.config.image_size
-    frames = guide.config.context_frames
-    keyframes = observe_keyframes(guide, camera, context.last(frames))
-    chosen = frames * windows[:, None] + torch.arange(frames, device=windows.device)
-    poses = integrate(context.path[windows, -1], actions[:, None])[:, 0]
+    memories = guide.encode(None, context.last(guide.context_frames))
+    poses = integrate(context.path[windows, -1], actions[:, None])
     offsets = context.offsets[windows]
-    sources = Sources(keyframes, chosen, *camera.extrinsics(poses, offsets))
-    arms = render_arms(camera, size, poses, offsets)
-    return guide_view(config, camera.lens, sources, warp(camera.lens, *sources), arms)
+    sources = guide.sources(tuple(memories[window] for window in windows.tolist()), poses, offsets)
+    return guide_view(config, guide.camera.lens, sources, guide.look(sources), guide.arms(poses, offsets)[:, 0])
 
 
 def _recolour(images: Tensor, looks: Tensor) -> Tensor:
@@ -113,6 +106,8 @@ class PevaObjective:
         self.config = config = self.start.config if isinstance(self.start, Peva) else self.start
         if (self.perceptual or config.spread) and (config.vae or config.prediction != "sample"):
             raise ValueError("--perceptual and --spread need a model that predicts clean pixels; leave them out")
+        if config.guide and any(r.camera != self.train.camera for r in self.train.recordings if not r.has_body):
+            raise ValueError("a guided model trains on one camera at a time; import each camera's footage on its own")
         if config.hints:
             self.train.favour_turns()
 
@@ -171,7 +166,8 @@ class PevaObjective:
             past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            view = _look(self.config, model.guide, shared, rows, actions) if model.guide else None
+            guide = model.guide and Reproject(model.guide, camera=self.train.camera)
+            view = _look(self.config, guide, shared, rows, actions) if guide else None
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
@@ -197,7 +193,7 @@ class PevaObjective:
         frames = {"copy": batch.context.images[:, -1]}
         for name, weights in (("guide", model.guide), ("model", model)):
             if weights:
-                world_model = load_world_model(weights, model.runtime)
+                world_model = load_world_model(weights, model.runtime).with_camera(self.val.camera)
                 state = world_model.observe(None, batch.context.to(device))
                 frames[name] = to_uint8(world_model.rollout(state, actions, seeded_noise(0, size)).frames[:, -1]).cpu()
         strip = strips(frames | {"true": truth})

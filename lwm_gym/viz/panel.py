@@ -40,7 +40,11 @@ def draw_panels(shot: Shot, first: int = 0, imagined: Tensor | None = None) -> l
         opening = with_waypoints(opening, shot.waypoints, 7 * side // TILE, shot.crop)
     panels = []
     for number, pose in list(enumerate(shot.poses))[first:]:
-        error = "" if shot.goal_pose is None else f", goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m"
+        error = (
+            ""
+            if shot.goal_pose is None or not shot.has_body
+            else f", goal pose: MJE {mje(pose, shot.goal_pose, shot.offsets)[2]:.2f} m"
+        )
         tiles = {
             "Start" if shot.waypoints is None else "Start and waypoints": opening,
             **({} if imagined is None else {"Imagined": to_picture(imagined[number], side)}),

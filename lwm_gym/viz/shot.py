@@ -18,3 +18,4 @@ class Shot(NamedTuple):
     offsets: Tensor  # (15, 3)
     goal_label: str
     crop: float  # the camera's
+    has_body: bool = True  # False where the bodies are completed from a camera's motion, and have no MJE

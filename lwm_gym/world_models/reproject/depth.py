@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d, interpolate, normalize
+from torch.nn.functional import adaptive_avg_pool2d, interpolate
 
 from ...body.camera import Camera, Lens, pixel_rays
 from ...body.constants import constant
@@ -108,7 +108,7 @@ class DepthModel(Checkpointed):
             return Estimate(self.depth(small, poses)[:, 0].clamp(-3, 3).to(poses), small[:, :0, :1, :1])
         features = encoder.remembering(to_uint8(images))
         log_depth = self.depth(features, head_rays(lens).to(features).expand(len(images), -1, -1, -1))
-        return Estimate(log_depth[:, 0].clamp(-3, 3), normalize(features.chunk(2, 1)[1], dim=1))
+        return Estimate(log_depth[:, 0].clamp(-3, 3), encoder.describe(features))
 
 
 def head_rays(lens: Lens) -> Tensor:

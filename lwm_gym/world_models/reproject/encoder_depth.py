@@ -1,10 +1,10 @@
 """Depth through any lens and in real rooms: a small head on the features of a pretrained, frozen encoder."""
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import avg_pool2d, interpolate
+from torch.nn.functional import avg_pool2d, interpolate, normalize
 
 from ...core.images import resize, to_float
 from ...networks.pretrained import load_pretrained, normalise
@@ -12,6 +12,7 @@ from ...networks.pretrained import load_pretrained, normalise
 GRID = 16
 """Patches across a picture."""
 _LAYERS = (-4, -1)
+_PLACE_AXES = 32
 _REMEMBERED = 64  # frames
 
 
@@ -30,6 +31,21 @@ class Encoder:
             inputs, indices=list(_LAYERS), norm=True, intermediates_only=True
         )
         return torch.cat(layers, 1)
+
+    def describe(self, features: Tensor) -> Tensor:
+        """Its `features` -> unit vectors (N, C / 2, GRID, GRID) that say what a patch shows, and not where it lies."""
+        last = features.chunk(2, 1)[1].flatten(2)
+        return normalize(last - self._places @ (self._places.T @ last), dim=1).unflatten(2, (GRID, GRID))
+
+    @cached_property
+    def _places(self) -> Tensor:
+        """(C / 2, _PLACE_AXES): the directions in which features vary over pictures of noise, which show nothing."""
+        noise = torch.rand(2, 3, self.size, self.size, generator=torch.Generator().manual_seed(0))
+        with torch.no_grad():
+            features = (
+                normalize(self(noise.to(next(self.network.parameters()))).chunk(2, 1)[1], dim=1).mean(0).flatten(1)
+            )
+        return torch.linalg.svd(features - features.mean(1, keepdim=True))[0][:, :_PLACE_AXES]
 
     def remembering(self, images: Tensor) -> Tensor:
         """The same for uint8 images. An env and its planner see the same frames, so the latest results are kept."""

@@ -25,11 +25,11 @@ _RECENT = 8  # remembered frames that may be partners
 _LEAST_BASELINE = 0.02  # metres
 _BEST_BASELINE = 0.2
 _WINDOW = 5  # pixels
-_FLAT = 0.015  # the contrast below which a window is blank
-_SIZE_PRIOR = 0.01  # likeness that a frame gives up per squared logarithm of its multiple
+_FLAT = 0.005  # the contrast below which a window is blank
+_SIZE_PRIOR = 0.03  # likeness that a frame gives up per squared logarithm of its multiple
 _SHAPE_PRIOR = 0.1  # and a region, per squared logarithm of its multiple over the frame's
 _SOFTNESS = 0.01
-_REACH = 0.1  # of the picture's width, over which a region extends
+_REACH = 0.14  # of the picture's width, over which a region extends
 _SAME_DEPTH = 0.25  # in logarithms
 
 

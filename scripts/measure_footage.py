@@ -1,0 +1,75 @@
+"""Measures predicted views and RefineAgent on posed footage, for goals 2 s on. It reads no depth file."""
+
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+import tyro
+from measure_models import predict
+
+from lwm_agents import RefineAgent, UnconditionedAgent
+from lwm_gym import LiftedEgoEnv
+from lwm_gym.tasks.sources import DatasetTasks
+from lwm_gym.training.world_model import psnr
+from lwm_gym.viz.overlay import sheet, to_picture
+
+
+def choose(tasks: DatasetTasks, half: str, stride: int) -> dict[str, list[int]]:
+    """Each recording's tasks that lie wholly in one half of it, with a whole context."""
+    chosen = defaultdict(list)
+    for number, (name, start) in enumerate(tasks.starts):
+        middle = tasks.dataset.recordings[name].length // 2
+        inside = 3 <= start < middle - 8 if half == "first" else start >= middle + 3
+        if inside and start % stride == 0:
+            chosen[name].append(number)
+    return chosen
+
+
+@torch.no_grad()
+def main(
+    dataset: Path,
+    /,
+    half: Literal["first", "second"] = "second",
+    stride: int = 3,
+    history: int = 0,
+    models: tuple[str, ...] = ("reproject", "peva-mini"),
+    picture: Path | None = None,
+) -> None:
+    """Settings are tuned on the first half of each recording, and reported on the second."""
+    env = LiftedEgoEnv("joint", models[-1], tasks=dataset, goals=1, history=history, device="cpu")
+    agents = {"refine": RefineAgent(env), "blind": UnconditionedAgent(env)}
+    assert isinstance(env.tasks, DatasetTasks)
+    rows = []
+    for recording, numbers in choose(env.tasks, half, stride).items():
+        figures = defaultdict(list)
+        for count, number in enumerate(numbers):
+            _, info = env.reset(options={"task": number})
+            truth = env.task.goal_images
+            views = {"copy": env.task.images[-1:]} | {name: predict(env, name, 8)[-1:] for name in models}
+            for name, view in views.items():
+                figures[f"PSNR of {name}"].append(float(psnr(view, truth)))
+            figures["metres at the start"].append(info["camera_error"])
+            figures["degrees at the start"].append(np.degrees(info["camera_angle"]))
+            for name, agent in agents.items():
+                observation, info = env.reset(seed=0, options={"task": number})
+                agent.reset(number)
+                for _ in range(env.deadline):
+                    observation, *_, info = env.step(agent.act(observation))
+                figures[f"metres after {name}"].append(info["camera_error"])
+                figures[f"degrees after {name}"].append(np.degrees(info["camera_angle"]))
+                if isinstance(agent, RefineAgent):
+                    figures["found"].append(float(bool(agent.found)))
+                    views["refine's end"] = env.episode_state.context.images[:, -1]
+            if count % (len(numbers) // 3 + 1) == 0:
+                rows.append([(name, to_picture(view[0], 160)) for name, view in (views | {"goal": truth}).items()])
+        print(f"{recording}: {len(numbers)} tasks")
+        for name, values in figures.items():
+            print(f"  {name}: mean {np.mean(values):.2f}, median {np.median(values):.2f}, most {max(values):.2f}")
+    if picture:
+        sheet(rows).save(picture)
+
+
+if __name__ == "__main__":
+    tyro.cli(main)
