@@ -45,7 +45,7 @@ def test_check_agent_finds(message):
 DISTURBANCES = {
     "step": lambda env: env.step(np.zeros(8)),
     "reset": lambda env: env.reset(options={"task": env.task}),
-    "switch": lambda env: env.episode_state.switch(env.dynamics),
+    "switch": lambda env: env.episode_state.under(replace(env.dynamics)),
 }
 
 

@@ -30,7 +30,7 @@ def through_onednn():
     """Yields a spy on the operator. It is chosen only with AVX-512, for speed, but runs on any CPU."""
     operator = torch.ops.mkldnn._linear_pointwise
     with (
-        mock.patch.object(onednn, "_AVAILABLE", True),
+        mock.patch.object(onednn, "_SUITS", True),
         mock.patch.object(torch.ops.mkldnn, "_linear_pointwise", side_effect=operator) as spy,
     ):
         yield spy

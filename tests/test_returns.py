@@ -1,6 +1,5 @@
 """No way of playing earns more than meeting every goal."""
 
-import copy
 from dataclasses import replace
 
 import numpy as np
@@ -16,14 +15,14 @@ HORIZON = 2
 
 def return_of(env, start, ends):
     """Of the episode in which the body heads straight for each of the poses `ends` (G, 48), a goal at a time."""
-    episode_state = copy.copy(start)
+    episodes = start.batch
     total = 0.0
     for end in ends:
-        action = actions_along(torch.stack([episode_state.pose, end]))
+        action = actions_along(torch.stack([episodes.poses[0], end]))
         action[:, 3:] /= np.pi
-        transition = env.dynamics.step(episode_state.situation, action, fork_noise(np.random.default_rng(0), 0, 1), 1)
-        total += episode_state.advance(transition, None)[0][env.reward]
-    assert episode_state.frames_left == 0
+        episodes = episodes.step(action, fork_noise(np.random.default_rng(0), 0, 1), every_frame=False)
+        total += float(episodes.report.rewards)
+    assert episodes.frames_left == 0
     return total
 
 

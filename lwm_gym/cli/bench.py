@@ -14,6 +14,7 @@ from ..envs.lifted_ego import LiftedEgoEnv
 from ..loading.official.peva import Inference
 from ..policy.config import PAPER_POLICY
 from ..report.tables import Cell, Table
+from ..speed.envs import Comparison, time_envs
 from ..speed.interfaces import Figures, time_interfaces
 from ..speed.ratios import Timing, share_outside, time_peva, time_plan, time_policy
 from ..speed.rollout import time_rollout
@@ -21,7 +22,7 @@ from ..world_models.peva.network import SIZES
 from .console import messages, results
 from .tables import print_table
 
-Part = Literal["peva", "plan", "policy", "interfaces", "rollout"]
+Part = Literal["peva", "plan", "policy", "envs", "interfaces", "rollout"]
 _ITERATIONS = 6
 
 
@@ -38,6 +39,7 @@ class Speeds:
     timings: dict[str, Timing] = field(default_factory=dict)
     figures: dict[str, float] = field(default_factory=dict)
     interfaces: dict[str, Figures] = field(default_factory=dict)
+    envs: dict[str, Comparison] = field(default_factory=dict)
 
 
 def bench(
@@ -47,6 +49,7 @@ def bench(
     steps: int = 64,
     samples: int = 64,
     motion: Path | None = None,
+    against: Path | None = None,
     out: Path | None = None,
     device: str = "auto",
     precision: str = "auto",
@@ -55,13 +58,14 @@ def bench(
     """Time our fast paths against the paper's recipe, on the same weights. The default takes a few minutes.
 
     Args:
-        only: A PEVA sample, a plan in peva-mini, the paper-size policy, every interface at two sizes, and a whole
-            PEVA with its VAE, which is for a GPU.
+        only: A PEVA sample, a plan in peva-mini, the paper-size policy, env steps beside MiniWorld's, every
+            interface at two sizes, and a whole PEVA with its VAE, which is for a GPU.
         size: S/2, B/2, L/2, XL/2 or XXL/2, at 224 px with random weights.
         context_frames: Past frames for the PEVA sample.
         steps: Its denoising steps.
         samples: Candidates an iteration.
         motion: A motion file, to time its import among the interfaces.
+        against: A checkout of another release, to time its envs beside these.
         out: A JSON file for the figures.
         device: Where to run.
         precision: float32 or bfloat16. By default, bfloat16 on a GPU.
@@ -85,6 +89,8 @@ def bench(
             compiled = Runtime.choose(device, precision, compile)
             inference = Inference(steps=steps)
             speeds.figures.update(time_rollout(SIZES[size], PAPER_POLICY, inference, samples, _ITERATIONS, compiled))
+        if "envs" in only:
+            speeds.envs.update(time_envs(device, against and against.expanduser().absolute()))
         if "interfaces" in only:
             with TemporaryDirectory() as folder:
                 speeds.interfaces.update(time_interfaces(Path(folder), device, precision, motion))
@@ -102,6 +108,10 @@ def _print(speeds: Speeds) -> None:
             for name, t in speeds.timings.items()
         ]
         print_table(Table(columns | {"Baseline scaled from": ""}, rows))
+    if speeds.envs:
+        rows = [[name, *one, one.ours / one.theirs if one.theirs else None] for name, one in speeds.envs.items()]
+        columns = {"Work": "", "Unit": "", "Ours": ".4g", "Against": "", "Theirs": ".4g", "Ratio": ".2f"}
+        print_table(Table(columns, rows).only(list(columns)))
     if speeds.interfaces:
         rows = [
             [name, f"{size} {unit}", small, large] for name, (unit, size, small, large) in speeds.interfaces.items()

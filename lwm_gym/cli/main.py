@@ -5,10 +5,6 @@ import sys
 from importlib.metadata import version
 from pkgutil import resolve_name
 
-import tyro
-
-from .console import messages
-
 _COMMANDS: dict[str, tuple[str, str]] = {
     "demo": ("demo:demo", "record an episode and compare the agents, in about a minute"),
     "play": ("play:play", "click waypoints on a local web page"),
@@ -18,6 +14,7 @@ _COMMANDS: dict[str, tuple[str, str]] = {
     "reproduce": ("reproduce:reproduce", "run the paper's experiments"),
     "data": ("data:COMMANDS", "import Nymeria or motion capture, and make, split or look at datasets"),
     "train": ("train:train", "train a policy or a world model"),
+    "rl": ("rl:COMMANDS", "train a Stable-Baselines3 agent, or export episodes for Minari"),
     "bench": ("bench:bench", "time our fast paths against the paper's recipe, and every interface"),
 }
 
@@ -31,6 +28,10 @@ def main(args: list[str] | None = None) -> None:
     for name, (_, summary) in _COMMANDS.items():
         commands.add_parser(name, help=summary)
     name = parser.parse_args(args[:1] or ["--help"]).command
+    import tyro
+
+    from .console import messages
+
     try:
         command = resolve_name(f"{__package__}.{_COMMANDS[name][0]}")
         if name == "train":

@@ -45,7 +45,7 @@ class GoalEnv(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
         assert isinstance(cost, ImageObjective)
         chunks = self._inner.runtime.chunks(len(images), cost.bytes_per_row)
         costs = torch.cat([cost(images[rows], goals[rows]) for rows in chunks])
-        return -costs.double().cpu().numpy().reshape(achieved_goal.shape[:-3])
+        return -costs.cpu().double().numpy().reshape(achieved_goal.shape[:-3])
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """The env's own, in the goal layout."""

@@ -109,7 +109,7 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         start = replace(self._outlook.situation, context=moment.context.resized(size))
         moment = moment._replace(context=start.context, goal_image=resize(moment.goal_image, size))
         observations = {key: value.repeat(self.num_envs, 0) for key, value in to_observations(moment).items()}
-        costs = self.dynamics.cost(start).double().cpu().numpy().repeat(self.num_envs)
+        costs = self.dynamics.cost(start).cpu().double().numpy().repeat(self.num_envs)
         if self._situation is not None and not mask.all():
             both = Situation.join([self._situation.expand(self.num_envs), start])
             start = both.rows(np.where(mask, self.num_envs, np.arange(self.num_envs)).tolist())
@@ -135,8 +135,8 @@ class ImaginedEnv(VectorEnv[Observation, np.ndarray, np.ndarray]):
         )
         self._lookahead.count_calls(int(self._uncounted.sum()))  # a candidate is one call, however many steps it takes
         self._uncounted[:] = False
-        costs = transition.final_costs.double().cpu().numpy()
-        rewards = self._costs - costs - transition.running_costs.double().cpu().numpy()
+        costs = transition.final_costs.cpu().double().numpy()
+        rewards = self._costs - costs - transition.running_costs.cpu().double().numpy()
         self._situation = transition.situation
         self._costs = costs
         self._kept["frames_left"] = (self._kept["frames_left"] - self.frames_per_step).clip(0)

@@ -51,4 +51,4 @@ class Scorer:
         seed = int(self._rng.integers(2**62))
         costs = self._lookahead.score(self._outlook, checked.reshape(-1, *self.shape), seed).costs
         self.model_calls += len(costs) * (GRADIENT_CALLS if checked.requires_grad else 1)
-        return costs.to(checked) if checked.requires_grad else costs.double().cpu().numpy()
+        return costs.to(checked) if checked.requires_grad else costs.cpu().double().numpy()

@@ -1,25 +1,41 @@
 """Linear layers and attention that use all of a CPU. Torch's own go through MKL, which runs at half speed on AMD's."""
 
+from functools import cache
 from itertools import chain
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_AVAILABLE = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_SUITS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 _LEAST_SCORES = 2**15  # a head; for fewer, a call for each head costs more than it gains
+
+
+@cache
+def _works() -> bool:
+    """The operator is private, so any release of torch may drop or change it."""
+    x = torch.eye(2)
+    try:
+        return torch.allclose(_fused(x, x, x[0], True), functional.gelu(x + x[0], approximate="tanh"), atol=1e-5)
+    except (AttributeError, RuntimeError, TypeError):
+        return False
+
+
+def _fused(x: Tensor, weight: Tensor, bias: Tensor | None, gelu: bool) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "tanh")
 
 
 def _applies(*tensors: Tensor) -> bool:
     """oneDNN's operator has no gradient, and ignores autocast."""
     transformed = torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or torch.compiler.is_compiling()
-    return _AVAILABLE and not transformed and all(x.is_cpu and x.dtype == torch.float32 and x.numel() for x in tensors)
+    plain = all(x.is_cpu and x.dtype == torch.float32 and x.numel() for x in tensors)
+    return _SUITS and not transformed and plain and _works()
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = False) -> Tensor:
     """`linear`, and perhaps GELU's tanh form."""
     if _applies(x, weight):
-        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "gelu" if gelu else "none", [], "tanh")
+        return _fused(x, weight, bias, gelu)
     x = functional.linear(x, weight, bias)
     return functional.gelu(x, approximate="tanh") if gelu else x
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -47,6 +48,12 @@ class Trajectory(Batched):
         pelvises = euler_to_matrix(self.path_from(start)[:, :-1, 3:6])
         steps = rotate(pelvises.mT, shifts.diff(dim=1, prepend=torch.zeros_like(shifts[:, :1])))
         return Trajectory(_translated(self.poses, shifts), _translated(self.joint_actions, steps), contacts)
+
+
+def upload_slide(shifts: np.ndarray, contacts: np.ndarray, like: Tensor) -> tuple[Tensor, Tensor]:
+    """A kernel's `shifts` (N, T, 3) and `contacts` (N, T) on the device of `like`, in one transfer."""
+    both = torch.from_numpy(np.concatenate([shifts, contacts[..., None]], 2)).to(like.dtype).to(like.device)
+    return both[..., :3], both[..., 3] > 0
 
 
 def _translated(values: Tensor, metres: Tensor) -> Tensor:

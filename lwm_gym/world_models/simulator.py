@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +15,7 @@ from ..core.records import Context, Scene
 from ..sim.contacts import Slide, slide
 from ..sim.homes import make_home
 from ..sim.render import render_colours
-from .base import State, Trajectory, WorldModel, stack_poses
+from .base import State, Trajectory, WorldModel, stack_poses, upload_slide
 
 
 @dataclass
@@ -44,18 +45,18 @@ class Simulator(WorldModel):
         """The home stops the body, which slides along it. A frame whose posture does not fit is not made at all."""
         if not self.constrained:
             return super().move(state, joint_actions)
-        refused = torch.zeros_like(joint_actions[..., 0], dtype=torch.bool)
+        refused = np.zeros(joint_actions.shape[:2], bool)
         while True:  # standing still always fits, so each round gets at least one frame further
-            free = super().move(state, joint_actions.masked_fill(refused[..., None], 0))
-            path = free.path_from(state.pose)
-            shifts, contacts, wedged = (torch.from_numpy(part).to(path.device) for part in self._slide(state, path))
+            free = super().move(state, joint_actions)
+            shifts, contacts, wedged = self._slide(state, free.path_from(state.pose))
             if not wedged.any():
                 break
-            refused = refused | wedged
-        if not contacts.any():
-            return replace(free, contacts=refused)
-        shifts = rotate(euler_to_matrix(state.latent.origins[:, None, 3:]).mT, shifts.to(path))
-        return free.shifted(state.pose, shifts, contacts | refused)
+            refused |= wedged
+            joint_actions = joint_actions.masked_fill(torch.from_numpy(wedged).to(joint_actions.device)[..., None], 0)
+        if not (contacts | refused).any():
+            return free
+        pushes, touched = upload_slide(shifts, contacts | refused, joint_actions)
+        return free.shifted(state.pose, rotate(euler_to_matrix(state.latent.origins[:, None, 3:]).mT, pushes), touched)
 
     def advance(self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int) -> list[Scene]:
         return [state.latent] * last

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...body.camera import Camera
 from ...body.constants import constant
 from ...core.kernels import exact
-from ..base import State, Trajectory
+from ..base import State, Trajectory, upload_slide
 from .memory import Memory, gather_discs
 
 MARGIN = 0.05
@@ -36,11 +36,10 @@ def stop_at_surfaces(memories: Sequence[Memory], camera: Camera, state: State, f
         _slide(discs[row % len(discs)], places, shifts[row], hits[row])
     if not hits.any():
         return free
-    touched = hits.any((2, 3))[..., None]
-    pushes, contacts = torch.from_numpy(np.concatenate([shifts, touched], 2)).to(path.dtype).to(path.device).split(3, 2)
+    pushes, contacts = upload_slide(shifts, hits.any((2, 3)), path)
     if probes.requires_grad:
         pushes = pushes + _push_gradients(probes, torch.from_numpy(hits).to(path))
-    return free.shifted(state.pose, pushes, contacts[..., 0] > 0)
+    return free.shifted(state.pose, pushes, contacts)
 
 
 def _push_gradients(probes: Tensor, hits: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""Training agents with Stable-Baselines3, and exporting episodes for offline learning."""
