@@ -18,6 +18,7 @@ import lwm_gym  # noqa: F401 (registers the env)
 from lwm_gym.cli.main import main
 from lwm_gym.datasets.dataset import Dataset, Header
 from lwm_gym.importers.replay import record_actor
+from lwm_gym.loading.registry import WORLD_MODELS
 
 hypothesis.settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 hypothesis.settings.load_profile("quick")
@@ -84,6 +85,15 @@ def mocap(tmp_path_factory):
 def vae(tmp_path_factory):
     """A tiny stand-in for the real VAE, with random weights."""
     return save_vae(tmp_path_factory.mktemp("vae"))
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    """DINOv2-S, which photographs need."""
+    try:
+        return WORLD_MODELS.read("reproject-real").encoder
+    except OSError as error:
+        pytest.skip(f"needs a download: {error}")
 
 
 def lwm(*words):

@@ -1,5 +1,7 @@
 """Users' own agents, models, wrappers and pictures. The docs' examples cover the ones that work."""
 
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -45,7 +47,7 @@ def test_check_agent_finds(message):
 DISTURBANCES = {
     "step": lambda env: env.step(np.zeros(8)),
     "reset": lambda env: env.reset(options={"task": env.task}),
-    "switch": lambda env: env.episode_state.under(replace(env.dynamics)),
+    "switch": lambda env: setattr(env, "episode_state", env.episode_state.under(replace(env.dynamics))),
 }
 
 

@@ -8,14 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
-from lwm_gym.tasks.pictures import read_picture
+from lwm_gym.importers.pictures import open_picture, to_square
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:PIL")
 GREY = np.array([[10, 90], [170, 250]], np.uint8).repeat(8, 0).repeat(8, 1)
 
 
 def error(path, expected=GREY):
-    return np.abs(read_picture(path, 16).numpy().astype(int) - expected).max()
+    return np.abs(to_square(open_picture(path).image, 16).numpy().astype(int) - expected).max()
 
 
 def exif(*entries):
@@ -59,4 +59,4 @@ def test_a_deep_tiff_keeps_its_brightness(tmp_path, dtype, white):
 def test_a_deep_tiff_with_no_usual_white_is_refused(tmp_path, values):
     Image.fromarray(values).save(tmp_path / "a.tif")
     with pytest.raises(ValueError, match=r"a\.tif.*unclear which is white"):
-        read_picture(tmp_path / "a.tif", 16)
+        open_picture(tmp_path / "a.tif")
