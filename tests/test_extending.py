@@ -14,8 +14,8 @@ from lwm_gym import Scorer, check_agent, check_world_model
 from lwm_gym.body.camera import Camera
 from lwm_gym.core.devices import Runtime
 from lwm_gym.core.errors import needs_extra
+from lwm_gym.importers.pictures import open_picture, to_square
 from lwm_gym.loading.parts import load_world_model
-from lwm_gym.tasks.pictures import read_picture
 
 
 def agent_that(act):
@@ -160,7 +160,7 @@ def saved(image):
     ],
 )
 def test_pictures_as_people_save_them(picture, tmp_path):
-    assert (read_picture(picture(tmp_path), 40) - torch.tensor(GREY).int()).abs().max() <= 2
+    assert (to_square(open_picture(picture(tmp_path)).image, 40) - torch.tensor(GREY).int()).abs().max() <= 2
 
 
 def test_an_episode_from_own_pictures_has_no_pose_error(tmp_path):

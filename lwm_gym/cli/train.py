@@ -115,6 +115,8 @@ class WorldModelJob(Job):
 
     guide: str | None = None
     """A checkpoint from `lwm train depth`. The model then corrects its reprojected frames."""
+    hints: bool = True
+    """With a guide, also tell the network each pixel's elevation, depth and likely colour."""
     vae: str | None = None
     """A VAE's hub id or folder. The model then works on its latents, with the paper's conditioning and sampling."""
     size: str | None = None
@@ -173,7 +175,7 @@ class WorldModelJob(Job):
             raise ValueError(f"a VAE needs an image size that is a multiple of {REDUCTION}; pass --image-size")
         made, side = (CHANNELS, train.image_size // REDUCTION) if self.vae else (3, train.image_size)
         channels = (
-            made + (GUIDE_CHANNELS + HINT_CHANNELS) * bool(guide),
+            made + (GUIDE_CHANNELS + HINT_CHANNELS * self.hints) * bool(guide),
             made if self.prediction == "sample" else 2 * made,
         )
         network = NetworkConfig(*shape[:3], side, shape[3], self.context_size, *channels)
@@ -182,7 +184,7 @@ class WorldModelJob(Job):
             "prediction": self.prediction,
             "max_skip": self.max_skip,
             "spread": self.spread or 0,
-            "hints": bool(guide),
+            "hints": self.hints and bool(guide),
         }
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)

@@ -5,7 +5,7 @@ import io
 from PIL import Image, ImageOps
 from pydantic import Base64Bytes, BaseModel
 
-from ..tasks.pictures import read_picture
+from ..importers.pictures import open_picture
 
 MAX_UPLOAD_MB = 64
 
@@ -28,7 +28,7 @@ def open_uploads(start: Upload | None, goal: Upload | None) -> list[Image.Image]
             name = "" if upload is None else f", “{upload.name}”,"
             problems.append(f"the {role} picture{name} {error}")
     if problems:
-        raise ValueError(f"{'; '.join(problems)}. Choose a PNG or JPEG file for each.")
+        raise ValueError(f"{'; '.join(problems)}. Choose a PNG, JPEG or HEIC file for each.")
     return pictures
 
 
@@ -39,7 +39,7 @@ def _open(upload: Upload | None) -> Image.Image:
         raise ValueError(f"is larger than {MAX_UPLOAD_MB} MB")
     try:
         picture = ImageOps.exif_transpose(Image.open(io.BytesIO(upload.content)))
-        read_picture(picture, 1)  # the env's own refusal would not say which of the two it means
+        open_picture(picture)  # the env's own refusal would not say which of the two it means
     except Image.UnidentifiedImageError as error:
         raise ValueError("is not a picture in a format that this page reads") from error
     except Image.DecompressionBombError as error:

@@ -2,11 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import adaptive_avg_pool2d, interpolate, normalize
 
 from ..networks.pretrained import load_pretrained, normalise
 
-_FEATURES = 0.3  # a difference in features, against the same in pixel values
+_LAYOUT = 4  # cells across a frame, on which two samples gain by differing
+_FEATURES = 2.0  # a difference in features, against the same in pixel values
 
 
 class Appearance(nn.Module):
@@ -19,7 +20,7 @@ class Appearance(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """(N, 3, H, W) in [0, 1] -> (N, F), whose squared distance is the mean of that between unit features."""
-        inputs = normalise(images)
+        inputs = normalise(interpolate(images, max(112, images.shape[-1]), mode="bilinear"))
         layers = self.network(inputs.contiguous(memory_format=torch.channels_last))
         units = [normalize(layer.float(), dim=1, eps=1e-3) / (3 * layer[0, 0].numel()) ** 0.5 for layer in layers]
         return torch.cat([unit.flatten(1) for unit in units], 1)
@@ -28,14 +29,15 @@ class Appearance(nn.Module):
 def energy_score(truth: Tensor, samples: list[Tensor], spread: Tensor, appearance: Appearance | None) -> Tensor:
     """The mean distance of one or two `samples` from the `truth`, all (N, 3, H, W), less some of that between them.
 
-    Where `spread` (N,) is 1, the least score is for samples that vary as the truth does.
+    `spread` (N,) is that share. Only coarse differences count, or the cheapest way to differ would be speckle.
     """
-    frames = [truth, *samples]
-    views = [[frame.flatten(1) / frame[0].numel() ** 0.5 for frame in frames]]
+    score = torch.stack([_distance(sample, truth) for sample in samples]).mean(0)
+    score = score - spread * _distance(*(adaptive_avg_pool2d(samples[n], _LAYOUT) for n in (0, -1)))
     if appearance:
-        views.append([_FEATURES * appearance(frame) for frame in frames])
+        score = score + _FEATURES * ((appearance(samples[0]) - appearance(truth)).square().sum(1) + 1e-6).sqrt()
+    return score.mean()
 
-    def distance(first: int, second: int) -> Tensor:
-        return torch.stack([((view[first] - view[second]).square().sum(1) + 1e-6).sqrt() for view in views]).sum(0)
 
-    return (distance(0, 1) + distance(0, -1) - spread * distance(1, -1)).mean()
+def _distance(first: Tensor, second: Tensor) -> Tensor:
+    """(N,): the root of the mean squared difference."""
+    return ((first - second).square().flatten(1).mean(1) + 1e-6).sqrt()
