@@ -25,7 +25,7 @@ def unseen_share(env: LiftedEgoEnv) -> float:
     assert isinstance(model, Reproject)
     state = env.episode_state.situation.state
     goal = relative(env.task.goal_poses[None], env.task.origin)
-    return 1 - float(model.look(model.sources(state.latent, goal, state.offsets)).known.mean())
+    return 1 - float(model.look(state.latent, goal, state.offsets).known.mean())
 
 
 @torch.no_grad()

@@ -8,6 +8,12 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map
 
+from lwm_gym.body import constants
+from lwm_gym.loading import registry
+from lwm_gym.locating import alignment
+from lwm_gym.networks.diffusion import Diffusion
+from lwm_gym.sim import arms
+
 aten = torch.ops.aten
 DEVICE = torch.device("meta")
 WAITS = (aten._local_scalar_dense, aten.nonzero, aten._unique2, aten.equal, aten.masked_select)
@@ -51,12 +57,14 @@ class FakeDevice(TorchDispatchMode):
         self.read_backs = Counter()
 
     def __enter__(self):
+        _forget_placed_tensors()
         self._literals = _Literals().__enter__()
         return super().__enter__()
 
     def __exit__(self, *error):
         super().__exit__(*error)
         self._literals.__exit__(*error)
+        _forget_placed_tensors()
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         kwargs = dict(kwargs or {})
@@ -94,6 +102,12 @@ class FakeDevice(TorchDispatchMode):
             return Remote(leaf)
 
         return tree_map(wrap, result)
+
+
+def _forget_placed_tensors():
+    """Other tests use the real "meta"."""
+    for cache in (constants._placed, registry._shared, alignment._views, arms._make_tiles, Diffusion.signal):
+        cache.cache_clear()
 
 
 def _caller():

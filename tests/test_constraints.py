@@ -19,6 +19,7 @@ from lwm_gym.importers.mocap.files import read_motion
 from lwm_gym.sim.actor import act_out
 from lwm_gym.sim.contacts import RADIUS
 from lwm_gym.sim.homes import make_home
+from lwm_gym.world_models.reproject.memory import make_entries
 from lwm_gym.world_models.reproject.stopping import MARGIN, _slide
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -149,8 +150,8 @@ def test_imagined_frames_stop_nothing_and_a_nearer_view_overrules_a_false_surfac
     def discs_with(imagined, metres_back, nearness):
         origins = seen.origins - metres_back * seen.axes[..., 2]
         nearness = torch.full_like(seen.nearness, nearness)
-        added = seen.place(memory.lens, seen.images, nearness, torch.ones_like(nearness), origins, seen.axes, imagined)
-        return memory.add(added).discs
+        parts = (seen.images, nearness, torch.ones_like(nearness), seen.descriptors, origins, seen.axes)
+        return memory.add(make_entries(seen.place(memory.lens, *parts, imagined), imagined)).discs
 
     def near_the_axis(discs):
         spot = (seen.origins + 0.2 * seen.axes[..., 2]).numpy()

@@ -16,7 +16,7 @@ from lwm_gym.loading.registry import BUNDLED, WORLD_MODELS
 from lwm_gym.networks.pretrained import load_pretrained
 from lwm_gym.objectives.dino import DinoCost
 from lwm_gym.objectives.dreamsim import DreamSimCost
-from lwm_gym.training.perceptual import Appearance
+from lwm_gym.training.perceptual import PerceptualLoss
 from lwm_gym.world_models.peva.vae import OFFICIAL_VAE, Vae
 
 CPU = torch.device("cpu")
@@ -49,7 +49,7 @@ def test_a_repository_without_our_files_is_named(tmp_path, monkeypatch):
     ("load", "wanted"),
     [
         (DinoCost, f"timm/vit_small_patch14_dinov2.lvd142m@{COMMIT}"),
-        (Appearance, f"timm/resnet18.a1_in1k@{COMMIT}"),
+        (PerceptualLoss, f"timm/resnet18.a1_in1k@{COMMIT}"),
         (lambda: load_pretrained("resnet18"), f"timm/resnet18.a1_in1k@{COMMIT}"),
         (lambda: load_pretrained("resnet18.a1_in1k@mine"), "timm/resnet18.a1_in1k@mine"),
     ],

@@ -166,7 +166,7 @@ def test_a_bad_action_is_refused_and_changes_nothing(action, message):
     ("settings", "message"),
     [
         ({"action_mode": "waypoints"}, "Did you mean 'waypoint'.*'joint'"),
-        ({"world_model": "peva"}, "'peva-mini', 'reproject', 'sim'"),
+        ({"world_model": "peva"}, "'peva-mini', 'reproject', 'reproject-real', 'sim'"),
         ({"world_model": "runs/none.pth"}, "no checkpoint at runs/none.pth"),
         ({"policy": "big"}, "'policy-mini'"),
         ({"cost": "l2"}, "'pixel'"),

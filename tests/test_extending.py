@@ -154,7 +154,7 @@ def saved(image):
         *(saved(Image.fromarray(GREY).convert(mode)) for mode in ("L", "P", "RGBA")),
         saved(Image.fromarray(GREY.astype(np.uint16) * 257)),
         sideways,
-        lambda _: np.pad(GREY, ((0, 0), (10, 10)), "edge"),
+        lambda _: np.array(Image.fromarray(GREY).convert("RGBA")),
         lambda _: np.stack([GREY / 255] * 3, -1),
         lambda _: GREY.tolist(),
     ],

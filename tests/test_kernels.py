@@ -39,6 +39,7 @@ def through_onednn():
 @given(st.integers(0, 99), st.integers(2, 9), st.integers(8, 30), st.sampled_from([0.1, 3, 1000]))
 def test_blending_is_bicubic_lookup_even_far_past_the_border(seed, side, size, reach):
     images, flow, shares = randn(seed, (3, 3, size, size), (3, 2, 2, side, side), (3, 2, side, side))
+    images = (64 * images + 128).clamp(0, 255).byte()
     chosen = torch.tensor([[0, 1], [2, 0], [1, 1]])
     by_torch = blend(images, chosen, (reach * flow).requires_grad_(), shares.relu())
     assert by_torch.requires_grad
@@ -49,7 +50,7 @@ def test_blending_is_bicubic_lookup_even_far_past_the_border(seed, side, size, r
 
 def test_blending_stays_inside_its_images_when_the_flow_is_not_finite():
     flow = torch.tensor([torch.nan, torch.inf, -torch.inf, 3e38]).repeat(8).view(1, 1, 2, 4, 4)
-    sums = blend(torch.ones(1, 3, 8, 8), torch.tensor([[0]]), flow, torch.ones(1, 1, 4, 4))
+    sums = blend(torch.full((1, 3, 8, 8), 255).byte(), torch.tensor([[0]]), flow, torch.ones(1, 1, 4, 4))
     torch.testing.assert_close(sums, torch.ones(1, 4, 8, 8))
 
 
@@ -83,7 +84,7 @@ import torch
 from lwm_gym.world_models.reproject.blending import blend
 torch.manual_seed(0)
 chosen = torch.arange(4).repeat(2, 1)
-print(blend(torch.rand(4, 3, 16, 16), chosen, torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
+print(blend(torch.randint(256, (4, 3, 16, 16)).byte(), chosen, torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
 """
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     compiled, cached = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(2))

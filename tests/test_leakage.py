@@ -35,7 +35,9 @@ def recordings(folder, *clips):
 def test_every_bundled_checkpoint_lists_its_recordings(name):
     (kind,) = (kind for kind in (POLICIES, HEAD_POLICIES, WORLD_MODELS) if name in kind.bundled)
     trained_on = kind.read(name).trained_on
-    assert {"actor-0-1-1", archive_files()["cmu_12_01"]} <= trained_on
+    assert trained_on >= (
+        {"varied-0-1-10-0"} if name == "reproject-real" else {"actor-0-1-1", archive_files()["cmu_12_01"]}
+    )
     held_out = {task.clip_sha256[:SOURCE_DIGITS] for side in ("val", "test") for task in Manifest.load(side).tasks}
     assert not trained_on & held_out
 

@@ -15,7 +15,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 from test_golden import load
 
-from lwm_gym.body.camera import ARIA, Lens
+from lwm_gym.body.camera import ARIA, Camera, Lens
 from lwm_gym.body.kinematics import forward_kinematics, joint_positions
 from lwm_gym.body.poses import unpack
 from lwm_gym.body.skeleton import DEFAULT_OFFSETS, HEAD
@@ -196,6 +196,10 @@ def test_processed_tracks_line_up_with_or_without_their_calibration(tmp_path, sl
     assert_waypoints_lie_on_their_spots(Dataset(tmp_path / "data").recordings["track"], 1 if calibrated else 2)
 
 
+class OneCamera:
+    image_size, context_frames, camera, predict = 64, 1, Camera(), None
+
+
 def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
     source = tmp_path / "Nymería data"
     data = tmp_path / "data"
@@ -267,7 +271,7 @@ def test_import_split_show_train_and_plan(tmp_path, vae, capsys):
         lwm("eval --tasks", tmp_path / "train", *models, "--out", tmp_path / "leaky")
     assert "--allow-training-data" in capsys.readouterr().err and not (tmp_path / "leaky").exists()
     with pytest.raises(ValueError, match="another camera"):
-        make(tasks=data)
+        make(tasks=data, world_model=OneCamera())
     with pytest.raises(SystemExit):
         lwm("train depth", *shared, tmp_path / "depth")
     assert "has no depth" in capsys.readouterr().err

@@ -119,6 +119,7 @@ def test_few_step_sampling_is_diffusers(length, betas, clip, prediction, steps):
     scheduler.set_timesteps(steps)
     start = expected = torch.randn(2, 6, generator=torch.Generator().manual_seed(0))
     for t in scheduler.timesteps:
-        expected = scheduler.step(denoiser(expected, t.expand(2)), t, expected).prev_sample
-    ours = Diffusion(length, betas, prediction, clip, False, varies=True).sample(denoiser, start, steps)
+        shown = expected * scheduler.alphas_cumprod[t].sqrt() if prediction == "sample" else expected
+        expected = scheduler.step(denoiser(shown, t.expand(2)), t, expected).prev_sample
+    ours = Diffusion(length, betas, prediction, clip, False).sample(denoiser, start, steps)
     assert torch.allclose(ours, expected, atol=1e-3, rtol=1e-3)

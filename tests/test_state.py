@@ -108,7 +108,7 @@ def test_history_reaches_the_model_and_the_agent_and_leaves_the_task_the_same():
 def test_an_agent_remembers_an_episode_and_forgets_it_with_the_next(mode):
     env = make(action_mode=mode, world_model="sim")
     agent = CEMAgent(env, 0, world_model="reproject", samples=2, iterations=1)
-    play(env, agent)
+    play(env, agent, options={"task": 0})
     assert len(keyframes(agent._outlooks[0][agent.lookahead].situation.state)) > 8
     observation = env.reset(seed=1)[0]
     agent.act(observation)

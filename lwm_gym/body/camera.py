@@ -108,15 +108,17 @@ class Lens:
         return w + constant(self.centre, w) if any(self.centre) else w
 
     def _distort(self, w: Tensor) -> Tensor:
+        bent = w
         if any(self.radial):
             theta2 = self._squared(w)
-            w = w * (1 + sum(k * theta2 ** (i + 1) for i, k in enumerate(self.radial)))
+            bent = w * (1 + sum(k * theta2 ** (i + 1) for i, k in enumerate(self.radial)))
         if any((*self.tangential, *self.prism)):
+            w = w if self.pinhole else bent  # OpenCV adds these terms beside the radial ones, and Aria after them
             p = constant(self.tangential, w)
             s = constant(self.prism, w)
             q = self._squared(w)
-            w = w + 2 * (w * p).sum(-1, keepdim=True) * w + q * p + q * s[0::2] + q * q * s[1::2]
-        return w
+            bent = bent + 2 * (w * p).sum(-1, keepdim=True) * w + q * p + q * s[0::2] + q * q * s[1::2]
+        return bent
 
     def _squared(self, w: Tensor) -> Tensor:
         """A pinhole's polynomial is held still past the image's corners, where it would fold points back inside."""

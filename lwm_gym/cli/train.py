@@ -20,7 +20,7 @@ from ..training.policy import PAPER_SCHEDULE, PolicyObjective
 from ..training.schedule import Preset, Schedule
 from ..training.windows import Windows
 from ..training.world_model import PLANNED_SKIP, PevaObjective
-from ..world_models.peva.model import GUIDE_CHANNELS, HINT_CHANNELS, Peva, PevaConfig
+from ..world_models.peva.model import GUIDE_CHANNELS, Peva, PevaConfig
 from ..world_models.peva.network import SIZES, NetworkConfig
 from ..world_models.peva.vae import CHANNELS, OFFICIAL_VAE, REDUCTION
 from ..world_models.reproject.depth import DepthConfig, DepthModel
@@ -115,8 +115,6 @@ class WorldModelJob(Job):
 
     guide: str | None = None
     """A checkpoint from `lwm train depth`. The model then corrects its reprojected frames."""
-    hints: bool = True
-    """With a guide, also tell the network each pixel's elevation, depth and likely colour."""
     vae: str | None = None
     """A VAE's hub id or folder. The model then works on its latents, with the paper's conditioning and sampling."""
     size: str | None = None
@@ -139,8 +137,6 @@ class WorldModelJob(Job):
     """Targets are 1 to this many frames ahead."""
     prediction: Prediction = "sample"
     """The clean frame, or the noise with a learned variance as in the paper."""
-    spread: float | None = None
-    """From 0 to 1: how far one-step samples of pixels learn to differ. By default, as in --init, or else not at all."""
     perceptual: bool = False
     """Score how predicted pixels look, which sharpens a model that has learned the geometry. Downloads ResNet-18."""
     cache: bool = True
@@ -150,13 +146,8 @@ class WorldModelJob(Job):
         return min(horizon, PLANNED_SKIP)
 
     def objective(self) -> PevaObjective:
-        sizes = (
-            {field.name for field in fields(self)}
-            - {field.name for field in fields(Job)}
-            - {"spread", "perceptual", "cache"}
-        )
+        sizes = {field.name for field in fields(self)} - {field.name for field in fields(Job)} - {"perceptual", "cache"}
         if start := self.initial(WORLD_MODELS, Peva, *sorted(sizes)):
-            start = start if self.spread is None else start.with_spread(self.spread)
             windows = self.windows(start.config.max_skip, start.image_size, start.camera.crop)
             return PevaObjective(start, None, *windows, self.perceptual, self.cache)
         train, val = self.windows(self.max_skip, self.image_size, self.crop)
@@ -175,17 +166,12 @@ class WorldModelJob(Job):
             raise ValueError(f"a VAE needs an image size that is a multiple of {REDUCTION}; pass --image-size")
         made, side = (CHANNELS, train.image_size // REDUCTION) if self.vae else (3, train.image_size)
         channels = (
-            made + (GUIDE_CHANNELS + HINT_CHANNELS * self.hints) * bool(guide),
+            made + GUIDE_CHANNELS * bool(guide),
             made if self.prediction == "sample" else 2 * made,
         )
         network = NetworkConfig(*shape[:3], side, shape[3], self.context_size, *channels)
         settings: dict[str, Any] = {"camera": train.camera, "guide": guide.config if guide else None}
-        settings |= {
-            "prediction": self.prediction,
-            "max_skip": self.max_skip,
-            "spread": self.spread or 0,
-            "hints": self.hints and bool(guide),
-        }
+        settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)
         if self.prediction == "epsilon":  # one step would give only noise

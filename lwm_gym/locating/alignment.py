@@ -18,7 +18,6 @@ from ..core.images import resize
 SIZE = 32
 """Pixels across an aligned image."""
 _COARSE = 12
-_GOALS_AT_ONCE = 4
 _STEPS = ((16, 0.15), (16, 0.1), (SIZE, 0.08))  # the image size, and the residual beyond which a pixel counts less
 _LEAST_OVERLAP = 0.3
 _ANGLE_WEIGHT = 0.003  # per squared radian, which settles ties between blank walls
@@ -68,18 +67,18 @@ def _sample(goals: Tensor, grid: Tensor) -> Tensor:
 def _views(lens: Lens, device: torch.device) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """V trial rotations (V, 3, 3), with the lookups (V, P, 2), pixel weights (V, P) and penalties (V,) of each."""
     with torch.inference_mode(False):
-        step = 0.13 * min(1, Lens().focal / lens.focal)  # about a coarse pixel
-        pitch, yaw, roll = (torch.arange(-n, n + 1, device=device) for n in (5, 9, 3))
-        turns = torch.cartesian_prod(step * pitch, step * yaw, 0.195 * roll)
+        pitch, yaw, roll = (0.13 * torch.arange(-n, n + 1, device=device) for n in (5, 9, 3))
+        turns = torch.cartesian_prod(pitch, yaw, 1.5 * roll)
         # A wearer who looks down and turns about the vertical rolls the camera too, so roll goes with yaw.
         turns = turns[(turns[:, 2] - 0.4 * turns[:, 1]).abs() < 0.3]
+        # Every lens has the default's trials, scaled to its view, so that the goals of several make one batch.
+        turns = turns[_lookup(Lens(), roma.rotvec_to_rotmat(turns), _COARSE)[1].mean((1, 2)) > _LEAST_OVERLAP]
+        turns = turns * min(1, Lens().focal / lens.focal)
         rotations = roma.rotvec_to_rotmat(turns)
         grid, overlap = _lookup(lens, rotations, _COARSE)
-        share = overlap.mean((1, 2))
-        penalty = _ANGLE_WEIGHT * turns.square().sum(1) + _LOST_WEIGHT * (1 - share)
+        penalty = _ANGLE_WEIGHT * turns.square().sum(1) + _LOST_WEIGHT * (1 - overlap.mean((1, 2)))
         weights = overlap.flatten(1) / (3 * overlap.sum((1, 2))[:, None]).clamp_min(1)
-        kept = share > min(_LEAST_OVERLAP, float(share.max()) / 2)
-        return rotations[kept], grid.flatten(1, 2)[kept], weights[kept], penalty[kept]
+        return rotations, grid.flatten(1, 2), weights, penalty
 
 
 @lru_cache(maxsize=8)
@@ -96,7 +95,7 @@ class Target(Batched):
     """B goals, with what the search for a rotation needs of each."""
 
     pyramid: Pyramid
-    views: Tensor  # (B, V, 3 × P): the goal as each trial rotation shows it, times the weights of its pixels
+    views: Tensor  # (B, 3, V, P): the goal as each trial rotation shows it, times the weights of its pixels
     floors: Tensor  # (B, V): the part of each trial's error that no image changes
 
 
@@ -104,20 +103,17 @@ def make_target(lens: Lens, goals: Tensor) -> Target:
     """Of goal images (B, 3, H, W) in [0, 1]."""
     pyramid = make_pyramid(goals)
     _, grid, weights, penalty = _views(lens, goals.device)
-    views = []
-    floors = []
-    for some in pyramid.coarse.split(_GOALS_AT_ONCE):  # as channels of one picture, they share the work of a lookup
-        seen = _sample(some.flatten(0, 1)[None], grid[None].to(goals)).view(len(some), 3, *weights.shape)
-        views.append((seen * weights).transpose(1, 2).flatten(2))
-        floors.append((seen.square().sum(1) * weights).sum(2) + penalty)
-    return Target(pyramid, torch.cat(views), torch.cat(floors))
+    # As channels of one picture, the goals share the work of a lookup.
+    seen = _sample(pyramid.coarse.flatten(0, 1)[None], grid[None].to(goals)).view(len(goals), 3, *weights.shape)
+    floors = [(view.square().sum(0) * weights).sum(1) + penalty for view in seen]  # one at a time stays in the cache
+    return Target(pyramid, seen.mul_(weights), torch.stack(floors))
 
 
 def _search(lens: Lens, images: Tensor, goal: Target) -> Tensor:
     """(N, 3, 3): the best trial rotation for each coarse image. All N × V masked distances are two matrix products."""
     rotations, _, weights, _ = _views(lens, images.device)
     small = images.flatten(2)
-    likeness = (small.reshape(len(goal.views), -1, goal.views.shape[2]) @ goal.views.mT).flatten(0, 1)
+    likeness = (small.unflatten(0, (len(goal.views), -1)).transpose(1, 2) @ goal.views.mT).sum(1).flatten(0, 1)
     return rotations[(small.square().sum(1) @ weights.T.to(small) - 2 * likeness + goal.floors).argmin(1)].to(small)
 
 

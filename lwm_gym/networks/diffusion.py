@@ -25,8 +25,6 @@ class Diffusion:
     prediction: Prediction
     clip: bool
     learned_variance: bool
-    varies: bool = False
-    """A network that predicts the clean sample takes the noise in full, because it has learned to vary with it."""
 
     @cache  # noqa: B019 (there are few distinct processes, and the scheduler keeps no state between steps)
     def _scheduler(self, steps: int) -> Any:
@@ -61,19 +59,13 @@ class Diffusion:
 
     def _evaluate(self, denoiser: Denoiser, noisy: Tensor, t: Tensor) -> Tensor:
         # A network that predicts the clean sample has no use for an input that is all noise, so that is faded out.
-        faded = self.prediction == "sample" and not self.varies
-        return denoiser(noisy * self._signal_at(t, noisy).sqrt() if faded else noisy, t).float()
+        return denoiser(noisy * self._signal_at(t, noisy).sqrt() if self.prediction == "sample" else noisy, t).float()
 
-    def draw_steps(self, rng: Noise, device: torch.device) -> Tensor:
-        """(N,): the steps to train at. Few-step sampling is at high noise, so clean-sample networks train mostly there."""
-        share = uniform(rng).to(device) ** (1 / 3 if self.prediction == "sample" else 1)
-        return (share * self.steps).long().clamp_max(self.steps - 1)
-
-    def training_step(
-        self, denoiser: Denoiser, clean: Tensor, rng: Noise, t: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
-        """Noise `clean` (N, C, ...) to random steps or to `t`, and denoise it: the loss, and the clean sample implied."""
-        t = self.draw_steps(rng, clean.device) if t is None else t
+    def training_step(self, denoiser: Denoiser, clean: Tensor, rng: Noise) -> tuple[Tensor, Tensor]:
+        """Noise `clean` (N, C, ...), and denoise it. Returns the loss, and the clean sample implied."""
+        # Few-step sampling spends its steps at high noise, so clean-sample networks train mostly there.
+        share = uniform(rng).to(clean.device) ** (1 / 3 if self.prediction == "sample" else 1)
+        t = (share * self.steps).long().clamp_max(self.steps - 1)
         noise = normal(rng, *clean.shape[1:], device=clean.device)
         noisy = self.add_noise(clean, noise, t)
         output = self._evaluate(denoiser, noisy, t)

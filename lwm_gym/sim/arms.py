@@ -39,7 +39,6 @@ class _Tiles(NamedTuple):
     """An image's pixels in square groups, so that a capsule is drawn only in those that it may touch."""
 
     rays: Tensor  # (tiles, 3, P) unit vectors in the camera frame
-    pixels: Tensor  # (tiles, P) flat pixel numbers; padding has the number after the last
     middles: Tensor  # (3, tiles) each tile's central ray
     spreads: Tensor  # (tiles,) radians from it to a pixel past the tile's corner
 
@@ -63,10 +62,9 @@ def _make_tiles(lens: Lens, size: int, device: torch.device) -> _Tiles:
 
     with torch.inference_mode(False):
         rays = tiled(pad(pixel_rays(lens, size).permute(2, 0, 1).contiguous(), padding, "replicate"))
-        pixels = tiled(pad(torch.arange(size**2).view(1, size, size), padding, value=size**2))[:, 0]
         middles = torch.nn.functional.normalize(rays.mean(-1), dim=1)
         spreads = (rays - middles[..., None]).norm(dim=1).amax(1) + 1 / (lens.focal * size)
-        return _Tiles(*(part.contiguous().to(device) for part in (rays, pixels, middles.T, spreads)))
+        return _Tiles(*(part.contiguous().to(device) for part in (rays, middles.T, spreads)))
 
 
 def _approach(axes: Tensor, rays: Tensor) -> _Approach:
@@ -85,11 +83,11 @@ def render_arms(camera: Camera, size: int, poses: Tensor, offsets: Tensor = DEFA
     joints = forward_kinematics(translation, rotations, offsets)
     ends = pick(joints, -2, _SEGMENTS)[..., None, :] + constant(_ENDS, poses) @ pick(rotations, -3, _SEGMENTS).mT
     ends = camera.to_camera(ends.flatten(-3, -2), poses, offsets).reshape(-1, *_ENDS.shape)
-    return _draw_capsules(ends, camera.lens, size).unflatten(-1, (size, size)).view(*poses.shape[:-1], 4, size, size)
+    return _draw_capsules(ends, camera.lens, size).view(*poses.shape[:-1], 4, size, size)
 
 
 def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
-    """The capsules' `ends` (N, C, 2, 3) in the camera frame -> (N, 4, size * size)."""
+    """The capsules' `ends` (N, C, 2, 3) in the camera frame -> (N, 4, size, size)."""
     tiles = _make_tiles(lens, size, ends.device)
     looks = constant(_LOOKS, ends)
     axes = torch.stack([ends[:, :, 0], ends[:, :, 1] - ends[:, :, 0]], 2)
@@ -98,7 +96,7 @@ def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
         reach = looks[:, :1] + tiles.spreads * ends.norm(dim=-1).amax(-1, keepdim=True)
         view, capsule, tile = ((middle.squared_gap < reach.square()) & (middle.depth > 0)).nonzero().unbind(1)
     if len(view) == 0:
-        return ends.new_zeros(len(ends), 4, size**2)
+        return ends.new_zeros(len(ends), 4, size, size)
 
     axes = axes[view, capsule]
     rays = tiles.rays.to(ends)[tile]
@@ -110,7 +108,9 @@ def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
     coverage = coverage * (100 * entry).clamp(0, 1)  # nothing behind the camera, or round it
     light = constant(_LIGHT, ends)
     lit_start, lit_span = (axes @ light)[..., None].unbind(1)
-    shade = 0.68 + 0.3 * ((entry * (light @ rays) - lit_start - along * lit_span) / radius).clamp(-1, 1)
+    shade = 0.68 + 0.3 * ((entry * (light @ tiles.rays.to(ends))[tile] - lit_start - along * lit_span) / radius).clamp(
+        -1, 1
+    )
 
     # Only the tiles that hold a capsule are summed, which is a small share of most pictures.
     touched, slot = (view * len(tiles.rays) + tile).unique(return_inverse=True)
@@ -124,9 +124,12 @@ def _draw_capsules(ends: Tensor, lens: Lens, size: int) -> Tensor:
     colours = (weights * shade)[:, None] * looks[capsule, 1:, None]
     sums = sum_at(torch.cat([colours, weights[:, None]], 1).flatten(1).T, slot, len(touched)).T.unflatten(1, (4, -1))
     drawn = sums / sums[:, 3:] * greatest(coverage)[:, None]
-    pictures = ends.new_zeros(len(ends), 4, size**2 + 1)
-    pictures[touched[:, None] // len(tiles.rays), :, tiles.pixels[touched % len(tiles.rays)]] = drawn.mT
-    return pictures[..., :-1]
+    count = math.isqrt(len(tiles.rays))
+    side = math.isqrt(drawn.shape[-1])
+    pictures = ends.new_zeros(len(ends), 4, count, side, count, side)
+    place = (touched // count**2, slice(None), touched // count % count, slice(None), touched % count)
+    pictures[place] = drawn.unflatten(-1, (side, side))
+    return pictures.view(len(ends), 4, count * side, -1)[..., :size, :size]
 
 
 def arm_likeness(images: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ RADIUS = 0.09
 """Metres that the probes keep from every solid."""
 _STRIDE = RADIUS / 2  # the most that a probe moves between checks, so that it cannot get inside anything
 _SLACK = 1e-4  # metres of overlap that count as none; float32's rounding is far below it
+_BATCH = 4  # checks that share one list of the nearest pairs
 _ROUNDS = 8  # of pushing out, before a body counts as wedged
 _STILL = 1e-5  # metres a frame; a body that moves less is not checked, so standing still never wedges it
 
@@ -96,6 +97,15 @@ def _find_pairs(boxes: np.ndarray, probes: np.ndarray, reach: float) -> list[_Pa
 
 
 @exact
+def _within(pairs: list[_Pair], probes: np.ndarray, reach: float) -> list[_Pair]:
+    return [
+        (box, p, margin)
+        for box, p, margin in pairs
+        if _gap(box, probes[p, 0], probes[p, 1], probes[p, 2], p == 0)[3] < reach
+    ]
+
+
+@exact
 def _move(probes: np.ndarray, x: float, y: float, z: float) -> None:
     for p in range(len(probes)):
         probes[p, 0] += x
@@ -139,10 +149,14 @@ def _slide(
             # A probe has its own motion, and the push that another one gets.
             pairs = _find_pairs(boxes, probes, 2 * (lengths[row, frame] + RADIUS))
             checks = math.ceil((lengths[row, frame] - _STILL) / _STRIDE)
-            for _ in range(checks):
-                for p, axis in np.ndindex(probes.shape):
-                    probes[p, axis] += (path[row, frame + 1, p, axis] - path[row, frame, p, axis]) / checks
-                rounds = _push_out(pairs, probes)
+            near = pairs
+            for check in range(checks):
+                for p in range(len(probes)):
+                    for axis in range(3):
+                        probes[p, axis] += (path[row, frame + 1, p, axis] - path[row, frame, p, axis]) / checks
+                if check % _BATCH == 0:
+                    near = _within(pairs, probes, 2 * (_BATCH * _STRIDE + RADIUS))
+                rounds = _push_out(near, probes)
                 contacts[row, frame] |= rounds > 0
                 wedged[row, frame] |= rounds == _ROUNDS
             if wedged[row, frame]:

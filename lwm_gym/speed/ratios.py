@@ -152,9 +152,8 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     def encode() -> Any:
         state = guide.observe(None, context)
         poses = stack_poses(guide.rollout(state, actions[:, :1], noise).states)
-        sources = guide.sources(state.latent, poses, state.offsets)
-        arms = guide.arms(poses, state.offsets)[:, 0]
-        view = guide_view(model.config, model.camera.lens, sources, guide.look(sources), arms)
+        views = guide.look(state.latent, poses, state.offsets)
+        view = guide_view(views, guide.arms(poses, state.offsets)[:, 0], model.image_size)
         past = model.encode(context.last(model.window).images)
         with model.lower_precision():
             return model.prepare(past, view, actions[:, 0], actions.new_ones(samples), noise, all_tokens_denoiser)

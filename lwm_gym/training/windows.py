@@ -11,7 +11,6 @@ import torch
 from torch import Tensor
 
 from ..body.poses import relative
-from ..body.success import gaze_error
 from ..body.waypoints import project_waypoints
 from ..core.images import reframe
 from ..core.records import Context
@@ -72,12 +71,6 @@ class Windows:
         self._cumulative = np.where(worth, 1, idle_weight).cumsum()
         if self._cumulative[-1] == 0:
             raise ValueError("no window has a goal that is in view and 0.1 m away; import more varied motion")
-
-    def favour_turns(self) -> None:
-        """Draw windows more often the further the head turns in them, since those end in views that are new."""
-        paths = (recording.body()[0] for recording in self.recordings)
-        turns = np.concatenate([gaze_error(poses[: -self.horizon], poses[self.horizon :]).numpy() for poses in paths])
-        self._cumulative = (np.diff(self._cumulative, prepend=0) ** 0.5 * (0.03 + turns.clip(0, 1.3) ** 2)).cumsum()
 
     def reframe(self, images: Tensor) -> Tensor:
         """Images (..., 3, H, H), cropped and resized as the model takes them."""

@@ -1,6 +1,6 @@
 """What PEVA learns from: target frames that lie random time skips ahead of a context, fed as planners feed them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,12 +25,10 @@ from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.model import Reproject
 from .cache import FeatureCache
 from .objective import Share, Validation
-from .perceptual import Appearance, energy_score
+from .perceptual import PerceptualLoss
 from .windows import Windows
 
 PLANNED_SKIP = 8  # frames; the skip that plans use
-_RECOLOURED = 0.2  # of a guided model's windows
-_ALL_NOISE = 700  # the diffusion step from which a sample hides the frame, so that two may rightly differ
 _GUIDED_TARGETS = 3  # per window, which share the cost of its depth
 
 
@@ -64,30 +62,15 @@ class Examples(NamedTuple):
     skips: Tensor  # (N,) frames
     targets: Tensor  # (N, 3, H, H) uint8
     latents: Tensor | None  # (N, K + 1, 8, S, S) cached posteriors of the context and the target
-    looks: Tensor | None  # (W, 3, 3) for `_recolour`
 
 
-def _look(config: PevaConfig, guide: Reproject, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
-    """The guide's views (N, ., H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
+def _look(guide: Reproject, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
+    """The guide's views (N, 4, H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
     memories = guide.encode(None, context.last(guide.context_frames))
     poses = integrate(context.path[windows, -1], actions[:, None])
     offsets = context.offsets[windows]
-    sources = guide.sources(tuple(memories[window] for window in windows.tolist()), poses, offsets)
-    return guide_view(config, guide.camera.lens, sources, guide.look(sources), guide.arms(poses, offsets)[:, 0])
-
-
-def _recolour(images: Tensor, looks: Tensor) -> Tensor:
-    """uint8 `images` (N, ..., 3, H, W), each row's colours mixed by its matrix of `looks` (N, 3, 3)."""
-    return to_uint8(torch.einsum("ncd,n...dhw->n...chw", looks, images / 255))
-
-
-def _draw_looks(share: Share) -> Tensor:
-    """(size, 3, 3): most rows keep their colours. The others teach it to take a room's from what it has seen."""
-    rng = share.rng
-    mixed = np.eye(3) * rng.uniform(0.5, 1.15, (share.size, 1, 1)) + rng.normal(0, 0.08, (share.size, 3, 3))
-    swapped = rng.permuted(np.tile(np.arange(3), (share.size, 1)), axis=1)
-    mixed = np.take_along_axis(mixed, swapped[..., None], 1)
-    return torch.from_numpy(np.where(rng.random((share.size, 1, 1)) < _RECOLOURED, mixed, np.eye(3))).float()
+    views = guide.look(tuple(memories[window] for window in windows.tolist()), poses, offsets)
+    return guide_view(views, guide.arms(poses, offsets)[:, 0], guide.image_size)
 
 
 @dataclass
@@ -104,12 +87,10 @@ class PevaObjective:
 
     def __post_init__(self) -> None:
         self.config = config = self.start.config if isinstance(self.start, Peva) else self.start
-        if (self.perceptual or config.spread) and (config.vae or config.prediction != "sample"):
-            raise ValueError("--perceptual and --spread need a model that predicts clean pixels; leave them out")
+        if self.perceptual and (config.vae or config.prediction != "sample"):
+            raise ValueError("the perceptual loss needs a model that predicts clean pixels; leave --perceptual out")
         if config.guide and any(r.camera != self.train.camera for r in self.train.recordings if not r.has_body):
             raise ValueError("a guided model trains on one camera at a time; import each camera's footage on its own")
-        if config.hints:
-            self.train.favour_turns()
 
     def build(self) -> Peva:
         if isinstance(self.start, Peva):
@@ -126,7 +107,7 @@ class PevaObjective:
         return {"perceptual": self.perceptual}
 
     def prepare(self, model: Peva, place: Place) -> None:
-        self._perceptual = Appearance().to(place.device) if self.perceptual else None
+        self._perceptual = PerceptualLoss().to(place.device) if self.perceptual else None
         if self.cached and (vae := model.vae):
             self._cache = FeatureCache.fill(f"latents-{digest_weights(vae.network)}", self.train, vae.encode, place)
 
@@ -136,8 +117,6 @@ class PevaObjective:
         if config.context_frames:  # it will predict from fewer frames than it has room for, so it sees every length
             frames = int(share.rng.integers(1, frames + 1))
         spread = ((config.max_skip + 1) ** share.uniform()).astype(int)  # as many short skips as long ones
-        if config.hints:  # short ones leave it little to fill
-            spread = config.max_skip + 1 - spread
         skips = np.where(share.uniform() < 0.3, min(PLANNED_SKIP, config.max_skip), spread)
         numbers, windows = np.unique(share.rows // (_GUIDED_TARGETS if config.guide else 1), return_inverse=True)
         batch = self.train.sample(
@@ -151,35 +130,25 @@ class PevaObjective:
             ahead = [(one, [start + skip]) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
-        looks = _draw_looks(share)[numbers] if config.hints else None
         return Examples(
-            batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents, looks
+            batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents
         )
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
-        shared, rows, actions, skips, targets, encoded, looks = examples
-        if looks is not None:
-            with torch.autocast(actions.device.type, enabled=False):
-                shared = replace(shared, images=_recolour(shared.images, looks))
-                targets = _recolour(targets, looks[rows])
+        shared, rows, actions, skips, targets, encoded = examples
         if encoded is None:
             past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            guide = model.guide and Reproject(model.guide, camera=self.train.camera)
-            view = _look(self.config, guide, shared, rows, actions) if guide else None
+            view = model.guide and _look(Reproject(model.guide, camera=self.train.camera), shared, rows, actions)
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
-        unknown = 1 if view is None else 1 - view[:, 3:4]  # what the guide knows is left as it is
-        wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view)) * unknown
-        t = model.diffusion.draw_steps(noise, wanted.device)
-        if not (self._perceptual or self.config.spread or (self.config.hints and self.config.prediction == "sample")):
-            return model.diffusion.training_step(denoiser, wanted, noise, t)[0]
-        count = 2 if self.config.spread else 1
-        samples = [model.diffusion.training_step(denoiser, wanted, noise, t)[1] * unknown for _ in range(count)]
-        frames = [model.to_pixels(sample, view) for sample in (wanted, *samples)]
-        return energy_score(frames[0], frames[1:], self.config.spread * (t > _ALL_NOISE), self._perceptual)
+        wanted = model.gain * (targets / 255 - model.to_pixels(targets.new_zeros(()), view))
+        if view is not None:  # what the guide knows is left as it is
+            wanted = wanted * (1 - view[:, 3:])
+        loss, clean = model.diffusion.training_step(denoiser, wanted, noise)
+        return self._perceptual(model.to_pixels(clean, view), targets / 255) if self._perceptual else loss
 
     def validate(self, model: Peva) -> Validation | None:
         """PSNR at the planned skip, with fast sampling, beside what the model starts from."""

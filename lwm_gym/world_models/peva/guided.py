@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, interpolate, max_pool2d
 
-from ...body.camera import Camera, Lens
+from ...body.camera import Camera
 from ...core.batched import Batched
 from ...core.images import resize, to_float, to_uint8
 from ...core.noise import Noise
@@ -15,13 +15,12 @@ from ...core.protocols import Fidelity
 from ...core.records import Context
 from ...sim.arms import draw_arms
 from ..base import State, Trajectory, WorldModel
-from ..reproject.keyframes import Keyframes, Sources
+from ..reproject.keyframes import Keyframes
 from ..reproject.memory import make_entries
 from ..reproject.model import Memories, Reproject
 from ..reproject.stopping import stop_at_surfaces
 from ..reproject.warping import Views
-from .hints import find_hints
-from .model import Peva, PevaConfig
+from .model import Peva
 
 _LEAST_NEW = 0.1  # the share of a frame that must be new for it to be remembered
 
@@ -35,10 +34,9 @@ class GuidedLatent(Batched):
     frame: Tensor  # (N, 3, H, H) in [0, 1]
 
 
-def guide_view(config: PevaConfig, lens: Lens, sources: Sources, views: Views, arms: Tensor) -> Tensor:
-    """(N, ., S, S), as the network takes it: the room with `arms` (N, 4, H, H), how much is known, and any hints."""
-    view = _shrink(torch.cat([draw_arms(views.colours, arms), views.known], 1), config.image_size)
-    return torch.cat([view, find_hints(lens, sources, views.nearness, config.image_size)], 1) if config.hints else view
+def guide_view(views: Views, arms: Tensor, size: int) -> Tensor:
+    """(N, 4, size, size), as the network takes it: the room with `arms` (N, 4, H, H), and how much of it is known."""
+    return _shrink(torch.cat([draw_arms(views.colours, arms), views.known], 1), size)
 
 
 def _shrink(images: Tensor, size: int) -> Tensor:
@@ -113,11 +111,10 @@ class GuidedPeva(WorldModel):
     ) -> list[GuidedLatent]:
         """The latents at `poses` (N, L, 48), the last L along `actions` (N, T, 48), each generated from `start`."""
         peva = self.weights
-        sources = self.guide.sources(start.memories, poses, offsets)
-        views = self.guide.look(sources)
+        views = self.guide.look(start.memories, poses, offsets)
         arms = self.guide.arms(poses, offsets).flatten(0, 1)
         skips = torch.arange(1, actions.shape[1] + 1, device=actions.device)[-poses.shape[1] :]
-        view = guide_view(peva.config, self.camera.lens, sources, views, arms)
+        view = guide_view(views, arms, peva.image_size)
         correction = peva.sample(peva.encode(start.recent), view, actions, skips, noise, fidelity) / peva.gain
         if self.image_size != peva.image_size:
             correction = interpolate(correction, self.image_size, mode="bicubic")

@@ -1,7 +1,7 @@
 """PEVA's network with its diffusion process. It generates latents, pixels, or a reprojected frame's correction."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
@@ -23,8 +23,6 @@ from .network import CDiT, NetworkConfig
 from .vae import CHANNELS, REDUCTION, Vae, draw_latents, load_vae
 
 GUIDE_CHANNELS = 4
-"""The reprojected frame, and how much of it is known."""
-HINT_CHANNELS = 5
 _CORRECTION_GAIN = 8.0  # brings a typical correction to about unit size
 
 
@@ -49,23 +47,17 @@ class PevaConfig:
     reference_steps: int = 64
     default_fidelity: Fidelity | None = None
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
-    hints: bool = False
-    """Whether the guide's view also has `hints.find_hints`' channels."""
-    spread: float = 0.0
-    """How far training rewarded samples for differing: 0 gives the expected frame, and 1 the data's whole variety."""
 
     def __post_init__(self) -> None:
         network = self.network
         made = CHANNELS if self.vae else 3
-        taken = made + GUIDE_CHANNELS * bool(self.guide) + HINT_CHANNELS * self.hints
+        taken = made + GUIDE_CHANNELS * bool(self.guide)
         if network.in_channels != taken or network.out_channels not in (made, 2 * made):
             raise ValueError(f"the network needs {taken} input channels, and {made} outputs or twice as many")
         if network.action_size != POSE_DIM:
             raise ValueError(f"it takes {network.action_size} action values, and the env has the upper body's 48")
         if self.guide and (self.vae or (self.guide.camera, self.guide.image_size) != (self.camera, self.image_size)):
             raise ValueError("a guide needs a model on pixels, with its own camera and image size")
-        if not 0 <= self.spread <= 1 or (self.hints and not self.guide):
-            raise ValueError("spread must be from 0 to 1, and hints need a guide")
         check_count("the image size", self.image_size, 8, MAX_IMAGE_SIZE)
         check_count(
             "context_frames", 1 if self.context_frames is None else self.context_frames, 1, network.context_size
@@ -91,9 +83,10 @@ def scale_actions(actions: Tensor, translation_scale: tuple[float, float, float]
 def make_denoiser(
     network: CDiT, context: Tensor, actions: Tensor, skips: Tensor, guide: Tensor | None = None
 ) -> Denoiser:
-    """Denoises the frame `skips` (N,) frames after `context` (N or 1, K, C, S, S), under scaled `actions` (N, A).
+    """Denoises the frame `skips` (N,) frames after `context` (B, K, C, S, S), under scaled `actions` (N, A).
 
-    As in the reference planner, every context frame but the first is told the current action too.
+    As in the reference planner, every context frame but the first is told the current action too. B is N or 1; or for
+    K = 1, any number that divides N.
     """
     frames = context.shape[1]
     times = skips / 128
@@ -102,6 +95,11 @@ def make_denoiser(
     context_times = times[:rows, None].expand(-1, frames - 1)
     condition = network.window_condition(actions.new_zeros(rows, frames), context_actions, context_times)
     keys_values = network.remember(context, condition)
+    if 1 < len(context) < len(actions):
+        each = len(actions) // len(context)
+        keys_values = [
+            (keys.repeat_interleave(each, 0), values.repeat_interleave(each, 0)) for keys, values in keys_values
+        ]
 
     def denoiser(noisy: Tensor, t: Tensor) -> Tensor:
         target = noisy if guide is None else torch.cat([noisy, guide], 1)
@@ -123,7 +121,7 @@ class Peva(Checkpointed):
         self.channels = CHANNELS if config.vae else 3
         self.guide = DepthModel(config.guide).requires_grad_(False) if config.guide else None
         variance = config.network.out_channels > self.channels
-        self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance, config.spread > 0)
+        self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance)
         self.image_size = config.image_size
         self.camera = config.camera
         self.default_fidelity = config.default_fidelity
@@ -131,13 +129,6 @@ class Peva(Checkpointed):
         self.context_frames = max(self.window, config.guide.context_frames if config.guide else 0)
         self.gain = _CORRECTION_GAIN if config.guide else 2.0
         """Without a VAE, what is diffused is this times a frame's difference from the guide's view, or from grey."""
-
-    def with_spread(self, spread: float) -> "Peva":
-        """A copy to train on, with another `PevaConfig.spread`."""
-        model = Peva(replace(self.config, spread=spread)).requires_grad_(False)
-        model.load_state_dict(self.state_dict())
-        model.trained_on = self.trained_on
-        return model
 
     @property
     def vae(self) -> Vae | None:
@@ -180,13 +171,13 @@ class Peva(Checkpointed):
     ) -> Denoiser:
         """The denoiser for combined `actions` (N, 48) over `skips` (N,) frames, after the encoded frames `past`.
 
-        `view` (N, ., H, H) is the guide's. `noise` draws a VAE's latents; without it they are the posterior's mean.
+        `view` (N, 4, H, H) is the guide's. `noise` draws a VAE's latents; without it they are the posterior's mean.
         """
         scaled = scale_actions(actions, self.config.translation_scale)
         if view is None:
             return make(self.network, draw_latents(past, noise) if self.config.vae else past, scaled, skips)
         # A context frame is its own guide, fully seen, and needs no correction.
-        past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, view.shape[1] - GUIDE_CHANNELS))
+        past = pad(pad(2 * past, (0, 0, 0, 0, 0, 1), value=2), (0, 0, 0, 0, 3, 0))
         return make(self.network, past, scaled, skips, 4 * view - 2)
 
     def to_pixels(self, sample: Tensor, view: Tensor | None) -> Tensor:
@@ -202,7 +193,7 @@ class Peva(Checkpointed):
     ) -> Tensor:
         """(N × L, C, S, S): for each row of `noise`, L frames that lie `skips` (L,) frames after `past`.
 
-        `actions` (N, T, 48) lead there, and `view` (N × L, ., H, H) is the guide's.
+        `actions` (N, T, 48) lead there, and `view` (N × L, 4, H, H) is the guide's.
         """
         config = self.config
         steps = {"reference": config.reference_steps, "fast": config.fast_steps}.get(fidelity, config.standard_steps)
@@ -211,7 +202,7 @@ class Peva(Checkpointed):
         start = normal(noise, self.channels, side, side, device=actions.device).to(actions)
         start = start.repeat_interleave(len(skips), 0)
         combined = accumulate(actions)[:, skips - 1].flatten(0, 1)
-        if len(past) > 1:
+        if len(past) > 1 and past.shape[1] > 1:  # one frame is told no action, so a row's jumps share its encoding
             past = past.repeat_interleave(len(skips), 0)
         with self.lower_precision():
             ahead = skips.repeat(len(actions)).to(actions)

@@ -8,7 +8,7 @@ from torch.nn.functional import grid_sample, interpolate, pad
 from ...core.kernels import exact
 
 _MARGIN = 4  # pixels of repeated border, so that no lookup need be checked
-_LEVELS = np.arange(256, dtype=np.float32) / 255
+_LEVEL = np.float32(1 / 255)
 _ONE = np.float32(1)
 _A = np.float32(-0.75)  # the cubic's sharpness, as in torch
 
@@ -19,6 +19,26 @@ def _cubic(t: np.float32) -> tuple[np.float32, ...]:
     u = _ONE - t
     bend = _A + _ONE + _ONE
     return _A * t * u * u, u * (_ONE + t - bend * t * t), t * (_ONE + u - bend * u * u), _A * u * t * t
+
+
+@exact
+def _dot(a: tuple[np.float32, ...], b: tuple[np.float32, ...]) -> np.float32:
+    return (a[0] * b[0] + a[1] * b[1]) + (a[2] * b[2] + a[3] * b[3])
+
+
+@exact
+def _along_row(image: np.ndarray, channel: int, row: int, left: int, weights: tuple[np.float32, ...]) -> np.float32:
+    """The weighted sum of four samples, of which `left` is the second. Unsigned indices need no check for wrapping."""
+    y = np.uint64(row)
+    x = np.uint64(left - 1)
+    one = np.uint64(1)
+    samples = (
+        image[channel, y, x],
+        image[channel, y, x + one],
+        image[channel, y, x + one + one],
+        image[channel, y, x + one + one + one],
+    )
+    return _dot(weights, samples)
 
 
 @exact
@@ -50,18 +70,14 @@ def _add_frame(image: np.ndarray, fields: np.ndarray, cells: np.ndarray, parts: 
                 top = int(v)
                 across = _cubic(u - np.float32(left))
                 along = _cubic(v - np.float32(top))
-                red = green = blue = np.float32(0)
-                for j in range(4):
-                    row = np.uint32(top + j - 1)
-                    for i in range(4):
-                        column = np.uint32(left + i - 1)
-                        weight = along[j] * across[i]
-                        red += weight * _LEVELS[image[0, row, column]]
-                        green += weight * _LEVELS[image[1, row, column]]
-                        blue += weight * _LEVELS[image[2, row, column]]
-                out[0, y, x] += share * red
-                out[1, y, x] += share * green
-                out[2, y, x] += share * blue
+                for channel in range(3):
+                    rows = (
+                        _along_row(image, channel, top - 1, left, across),
+                        _along_row(image, channel, top, left, across),
+                        _along_row(image, channel, top + 1, left, across),
+                        _along_row(image, channel, top + 2, left, across),
+                    )
+                    out[channel, y, x] += share * _LEVEL * _dot(along, rows)
                 out[3, y, x] += share
 
 
@@ -73,7 +89,8 @@ def _add_frames(images: np.ndarray, chosen: np.ndarray, fields: np.ndarray, out:
     parts = (places - cells).astype(np.float32)
     for n in range(len(out)):
         for k in range(chosen.shape[1]):
-            _add_frame(images[chosen[n, k]], fields[n, k], cells, parts, out[n])
+            if fields[n, k, 2].any():
+                _add_frame(images[chosen[n, k]].astype(np.float32), fields[n, k], cells, parts, out[n])
 
 
 def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tensor:

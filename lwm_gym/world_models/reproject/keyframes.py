@@ -12,7 +12,6 @@ from ...body.camera import Camera, Lens, pixel_rays
 from ...body.constants import constant, pick
 from ...body.poses import relative
 from ...core.batched import Batched
-from ...core.images import resize, to_float
 from ...core.records import Context
 from ...sim.arms import render_arms
 from .depth import DepthModel
@@ -30,7 +29,7 @@ class Keyframes(Batched):
     usable: Tensor  # (M, g, g) from 0 to 1; 0 where an arm is in the way, or an imagined frame adds nothing
     points: Tensor  # (M, 3, g * g) metres
     outlines: Tensor  # (M, 4, P + 1): a few points, and how usable each is; then the origin, and whether it is imagined
-    colours: Tensor  # (M, 3, P) of those points, in [0, 1]
+    colours: Tensor  # (M, 3) each picture's mean, in [0, 1]
     descriptors: Tensor  # (M, C, ., .) as `Estimate` has them; zeros for an imagined frame
     origins: Tensor  # (M, 3) metres
     axes: Tensor  # (M, 3, 3) the camera's, as columns
@@ -54,7 +53,7 @@ class Keyframes(Batched):
         points = axes @ (rays.T / nearness.flatten(1)[:, None]) + origins[..., None]
         probes = pick(torch.cat([points, usable.flatten(1)[:, None]], 1), 2, _probe_cells(side))
         outlines = torch.cat([probes, pad(origins, (0, 1), value=imagined)[..., None]], 2)
-        colours = to_float(resize(images, PROBES)).flatten(2).to(probes)
+        colours = images.to(probes).mean((2, 3)) / 255
         flags = torch.full_like(origins[:, 0], imagined, dtype=torch.bool)
         return cls(images, nearness, usable, points, outlines, colours, descriptors, origins, axes, flags)
 

@@ -14,7 +14,7 @@ from ...networks.checkpoints import BUNDLED, load_checkpoint
 from ...sim.arms import draw_arms, render_arms
 from ..base import State, Trajectory, WorldModel, stack_poses
 from .depth import DepthModel
-from .keyframes import Sources, observe_keyframes
+from .keyframes import observe_keyframes
 from .memory import Memory, gather_sources, make_entries
 from .parallax import observe_with_parallax
 from .stopping import stop_at_surfaces
@@ -81,16 +81,12 @@ class Reproject(WorldModel):
 
     def decode(self, states: Sequence[State]) -> Tensor:
         poses = stack_poses(states)
-        room = self.look(self.sources(states[0].latent, poses, states[0].offsets)).colours
+        room = self.look(states[0].latent, poses, states[0].offsets).colours
         return draw_arms(room.unflatten(0, poses.shape[:2]), self.arms(poses, states[0].offsets))
 
-    def sources(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Sources:
-        """For the N × L cameras at `poses` (N, L, 48)."""
-        return gather_sources(memories, *self.camera.extrinsics(poses, offsets[:, None]))
-
-    def look(self, sources: Sources) -> Views:
-        """The room, without the arms."""
-        keyframes, chosen, origins, axes = sources
+    def look(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Views:
+        """The room from `poses` (N, L, 48), without the arms, as N × L views."""
+        keyframes, chosen, origins, axes = gather_sources(memories, *self.camera.extrinsics(poses, offsets[:, None]))
         size = max(1, _PIXELS_AT_ONCE // self.image_size**2) if chosen.is_cpu else len(chosen)
         groups = zip(chosen.split(size), origins.split(size), axes.split(size), strict=True)
         views = [warp(self.camera.lens, keyframes, *group) for group in groups]

@@ -42,7 +42,7 @@ def warp(lens: Lens, keyframes: Keyframes, chosen: Tensor, origins: Tensor, axes
     images = keyframes.images
     grid = nearness.shape[-2:]
     sums = blend(images, chosen, (flow * images.shape[-1]).unflatten(-1, grid), shares.unflatten(-1, grid))
-    usual_colour = keyframes.colours.mean(2)[chosen[:, 0], :, None, None]
+    usual_colour = keyframes.colours[chosen[:, 0], :, None, None]
     return Views(_fill(sums, usual_colour).clamp(0, 1), sums[:, 3:], nearness)
 
 
