@@ -117,7 +117,8 @@ class RefineAgent(CEMAgent):
     def _plan_by_locating(self, outlook: Outlook, survey: Outlook) -> np.ndarray | None:
         """At most one waypoint action's worth of joint actions; or None, if sampling is the better way."""
         self.found = None
-        assert self._survey and isinstance(surveyor := self._survey.dynamics.world_model, Reproject)
+        surveyor = self._survey.dynamics.world_model if self._survey else None
+        assert isinstance(surveyor, Reproject)
         finder = Finder(surveyor, self._head_policy)
         pose = outlook.situation.state.pose
         lifting = self.lookahead.dynamics.lifting

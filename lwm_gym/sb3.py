@@ -12,9 +12,10 @@ with torch_defaults():  # modules make their constant tensors as they are import
     from .envs.actions import check_actions
     from .envs.episode_state import moment_of
     from .envs.episodes import Episodes
-    from .envs.lifted_ego import LiftedEgoEnv, batch_of, reset_together, step_together
+    from .envs.lifted_ego import LiftedEgoEnv
     from .envs.observations import to_observations
     from .envs.reports import one_info
+    from .envs.together import batch_of, reset_together, step_together
     from .envs.vector import MAKE_KEYWORDS, StepLimit, siblings
 
 with needs_extra("sb3"):

@@ -13,7 +13,7 @@ from lwm_gym.body.poses import relative
 from lwm_gym.evaluation.harness import choose_tasks
 from lwm_gym.objectives.dino import DinoCost
 from lwm_gym.training.world_model import psnr
-from lwm_gym.viz.overlay import sheet, to_picture
+from lwm_gym.viz.overlay import Tile, sheet, to_picture
 from lwm_gym.world_models.reproject.model import Reproject
 
 UNSEEN = 0.3
@@ -36,7 +36,7 @@ def main(
     env = LiftedEgoEnv(world_model="reproject", tasks=tasks, goals=1, device="cpu")
     dino = DinoCost()
     figures = defaultdict(list)
-    rows = []
+    rows: list[list[Tile]] = []
     for number in choose_tasks(env, num_tasks):
         env.reset(options={"task": number})
         group = "unseen" if unseen_share(env) >= UNSEEN else "seen"

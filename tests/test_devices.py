@@ -56,4 +56,8 @@ def test_layers_fall_back_when_torch_changes_its_private_operator(monkeypatch):
     monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", changed, raising=False)
     monkeypatch.setattr(onednn, "_works", onednn._works.__wrapped__)
     x, weight = torch.randn(2, 5, 5)
-    assert torch.equal(onednn.dense(x, weight), torch.nn.functional.linear(x, weight))
+    expected = torch.nn.functional.linear(x, weight)
+    assert torch.equal(onednn.dense(x, weight), expected)
+    torch.testing.assert_close(
+        onednn.dense(x, weight, gelu=True), torch.nn.functional.gelu(expected, approximate="tanh")
+    )

@@ -84,7 +84,8 @@ import torch
 from lwm_gym.world_models.reproject.blending import blend
 torch.manual_seed(0)
 chosen = torch.arange(4).repeat(2, 1)
-print(blend(torch.randint(256, (4, 3, 16, 16)).byte(), chosen, torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
+images = torch.randint(256, (4, 3, 16, 16)).byte()
+print(blend(images, chosen, torch.randn(2, 4, 2, 8, 8), torch.rand(2, 4, 8, 8)).tolist())
 """
     env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     compiled, cached = (subprocess.check_output([sys.executable, "-c", code], env=env) for _ in range(2))

@@ -90,7 +90,8 @@ def test_threads_draw_the_same_pictures():
 
 
 def test_a_first_step_imports_no_slow_library_that_it_does_not_use():
-    program = "import sys, gymnasium; e = gymnasium.make('lwm_gym:LiftedEgo-v0'); e.reset(); e.step([0] * 8); print(*sys.modules)"
+    program = "import sys, gymnasium; e = gymnasium.make('lwm_gym:LiftedEgo-v0'); e.reset(); e.step([0] * 8)"
+    program += "; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout.split()
     assert "torch" in modules and not {"timm", "diffusers", "torch._dynamo", "scipy.ndimage", "matplotlib"} & {*modules}
 

@@ -81,10 +81,8 @@ class Lens:
         """
         x, y, z = points.unbind(-1)
         rho = (x * x + y * y).clamp_min(1e-20).sqrt()  # clamped first, or the gradient on the axis is NaN
-        if self.pinhole:  # what is behind the camera goes far outside the image, on the side that it left by
-            scale = 1 / torch.maximum(z, rho / _STEEPEST)
-        else:
-            scale = torch.atan2(rho, z) / rho
+        # What is behind a pinhole goes far outside the image, on the side that it left by.
+        scale = 1 / torch.maximum(z, rho / _STEEPEST) if self.pinhole else torch.atan2(rho, z) / rho
         return self._to_image(self._distort(points[..., :2] * scale[..., None]))
 
     def unproject(self, coordinates: Tensor) -> Tensor:
@@ -153,9 +151,12 @@ class Camera:
     def extrinsics(self, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> tuple[Tensor, Tensor]:
         """Poses (..., 48) -> the camera's origin (..., 3) and axes as columns (..., 3, 3), in the poses' frame."""
         translation, rotations = unpack(pose)
+        return self.on_head(forward_kinematics(translation, rotations, offsets), rotations)
+
+    def on_head(self, joints: Tensor, rotations: Tensor) -> tuple[Tensor, Tensor]:
+        """The same, for a body whose joints (..., 15, 3) and rotations (..., 15, 3, 3) are at hand."""
         head = rotations[..., HEAD, :, :]
-        origin = forward_kinematics(translation, rotations, offsets)[..., HEAD, :]
-        return origin + rotate(head, constant(self.position, pose)), head @ self.mount(pose)
+        return joints[..., HEAD, :] + rotate(head, constant(self.position, head)), head @ self.mount(head)
 
     def to_camera(self, points: Tensor, pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
         """Points (..., P, 3) in the frame of `pose` (..., 48) -> (..., P, 3) in that body's camera frame."""

@@ -38,5 +38,6 @@ def head_frame(pose: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
 
 def mje(pose: Tensor, goal: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Two poses (..., 48) in one frame -> (..., 3): leaf, intermediate and all-joint MJE in metres."""
-    error = (joint_positions(pose, offsets) - joint_positions(goal, offsets)).norm(dim=-1)
+    ours, theirs = joint_positions(torch.stack(torch.broadcast_tensors(pose, goal)), offsets)
+    error = (ours - theirs).norm(dim=-1)
     return (error[..., None] * constant(_MEANS, error)).sum(-2)

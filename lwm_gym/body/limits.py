@@ -35,6 +35,9 @@ _RIGHT_ARM = [
 _LEFT_ARM = [[(-high[0], low[1], -high[2]), (-low[0], high[1], -low[2]), change] for low, high, change in _RIGHT_ARM]
 _TABLE = (torch.tensor(_TRUNK + _RIGHT_ARM + _LEFT_ARM).float().deg2rad() / 4).tan().permute(1, 2, 0)[..., None]
 _MIDDLES = from_rodrigues((_TABLE[0] + _TABLE[1]) / 2)  # of q and -q, the one nearer to these is measured
+_LEAPS: list[tuple[int, ...]] = [(0, *PARENTS[1:])]
+while any(further := tuple(_LEAPS[-1][joint] for joint in _LEAPS[-1])):
+    _LEAPS.append(further)
 _ROUNDING = 3e-6  # without it, a body that rests at a limit would have its actions rewritten
 
 
@@ -80,9 +83,9 @@ def _bend_joints(rotations: Tensor) -> tuple[list[Tensor], Tensor]:
 
 def _angles_through(joints: Tensor, pelvis_turns: Tensor) -> Tensor:
     """The actions' angles (N, T, 45) that lead through `joints` (4, T + 1, 14, N) as the pelvis turns (4, T, 1, N)."""
-    segments = [from_rodrigues(torch.zeros_like(joints[1:, :, 0]))]  # in the pelvis's frame
-    for parent, joint in zip(PARENTS[1:], joints.unbind(2), strict=True):
-        segments.append(multiply(segments[parent], joint))
-    path = torch.stack(segments, 2)
+    pelvis = constant((1, 0, 0, 0), joints).view(4, 1, 1, 1).expand_as(joints[:, :, :1])
+    path = torch.cat([pelvis, joints], 2)
+    for ancestors in _LEAPS:  # each round doubles the joints that a rotation spans, until all reach the pelvis
+        path = multiply(pick(path, 2, ancestors), path)
     turns = between(path[:, :-1], multiply(pelvis_turns, path[:, 1:]))
     return matrix_to_euler(to_matrix(turns)).permute(2, 0, 1, 3).flatten(2)

@@ -29,7 +29,7 @@ _FACTORS = tuple(_NAMES.index(terms.split()[place]) for place in range(5) for te
 
 
 def euler_to_matrix(angles: Tensor) -> Tensor:
-    """(..., 3) -> (..., 3, 3). The factors are picked from a table, since an env's step is paid for by the operation."""
+    """(..., 3) -> (..., 3, 3). The factors come from a table, since a step's time goes by its operations."""
     flat = angles.reshape(-1, 3).T.contiguous()
     cos = flat.cos()
     sin = flat.sin()

@@ -1,7 +1,7 @@
 """`lwm data`: make, divide and look at dataset folders."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -53,7 +53,7 @@ def _find(source: Path) -> list[Path]:
     return found
 
 
-def _run(dataset: Dataset, jobs: dict[str, Callable[[], str]], workers: int | None, useful: int) -> None:
+def _run(dataset: Dataset, jobs: Mapping[str, Callable[[], str]], workers: int | None, useful: int) -> None:
     """By default, with no more workers than are `useful`."""
     workers = min(useful, os.cpu_count() or 1, 16) if workers is None else workers
     check_count("workers", workers, 0, 1024)
@@ -103,7 +103,7 @@ def import_sources(
     for source in sources:
         if not (found := _find(source)):
             raise FileNotFoundError(
-                f"{source} is not a motion file, or a folder with such files, footage (rgb.txt) or Nymeria's sequences; "
+                f"{source} is not a motion file, or a folder with such files, footage or Nymeria's sequences; "
                 f"the kinds of motion file that are read are {KINDS}"
             )
         paths += found

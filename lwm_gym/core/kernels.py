@@ -3,7 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from numba import njit
+
+single: Any = np.float32
+"""For the numbers in a kernel. A plain one would make its whole expression float64, at half the speed."""
 
 
 def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:

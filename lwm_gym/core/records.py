@@ -4,6 +4,7 @@ The *episode frame* has its origin at the pelvis where the episode began, x alon
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -37,9 +38,11 @@ class Context(Batched):
     @classmethod
     def from_path(cls, images: Tensor, path: Tensor, offsets: Tensor) -> "Context":
         """From the poses `path` (N, K, 48) in the episode frame."""
-        return Context(images, relative(path, path[:, -1:]), offsets, path[:, -1, :6])
+        context = Context(images, relative(path, path[:, -1:]), offsets, path[:, -1, :6])
+        vars(context)["path"] = path
+        return context
 
-    @property
+    @cached_property
     def path(self) -> Tensor:
         """(N, K, 48): the poses in the episode frame."""
         return transform(self.poses, self.odometry[:, None])

@@ -5,6 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import torch
 
+PIXELS_A_JOB = 2**14
+"""Enough work to be worth handing to a thread."""
+
 
 def run_all(jobs: Sequence[Callable[[], object]]) -> None:
     """Run `jobs`, which must not depend on each other. No thread outlives the call, so a process may still fork."""

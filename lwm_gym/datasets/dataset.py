@@ -96,7 +96,8 @@ class Recording:
     def read(self, key: str, frames: Sequence[int] | None = None) -> Tensor:
         """All of one tensor, or its rows `frames`.
 
-        Keys: "images" (T, 3, H, W) uint8; "poses" (T, 48); "offsets" (15, 3); "depth" (T, H, W) float16 metres, 0 if unknown.
+        Keys: "images" (T, 3, H, W) uint8; "poses" (T, 48); "offsets" (15, 3); "depth" (T, H, W) float16 metres,
+        which is 0 where it is not known.
         """
         return read_rows(self.path, **{key: frames})[0]
 

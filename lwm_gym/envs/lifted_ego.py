@@ -2,17 +2,14 @@
 
 import inspect
 import math
-from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 import numpy as np
-import torch
 from numpy.typing import ArrayLike
-from torch import Tensor
 
 from ..body.camera import Camera
 from ..core.devices import Runtime
@@ -24,16 +21,17 @@ from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
 from ..objectives.base import NoCost
 from ..policy.lifting import JointLifting, Lifting
-from ..tasks.choice import HomesLike, TasksLike, choose_span, footage_size, load_tasks, sample_tasks
+from ..tasks.choice import HomesLike, TasksLike, choose_span, footage_size, load_tasks
 from ..tasks.shape import TaskShape
 from ..viz.shot import Shot
 from ..world_models.base import WorldModel
 from ..world_models.simulator import Simulator
 from .actions import ACTION_MODES, check_actions
 from .dynamics import Dynamics, choose_fidelity
-from .episode_state import EpisodeState, gather
-from .episodes import Episodes, Rules
+from .episode_state import EpisodeState
+from .episodes import Rules
 from .observations import MAX_DEADLINE, Observation, observation_space
+from .together import reset_together, step_together
 
 if TYPE_CHECKING:
     from .window import Window
@@ -202,25 +200,29 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         finally:
             self._watchers = others
 
-    def _publish(self, episode_state: EpisodeState) -> None:
+    def publish(self, episode_state: EpisodeState) -> None:
         """Take the state, and hand its frames to whatever shows them."""
         self._episode_state = episode_state
+        if self.render_mode == "rgb_array_list" and episode_state.frames_elapsed == 0:
+            self._unrendered = []
         for seen in self._watchers:
             seen.append(episode_state)
         if self.render_mode == "rgb_array_list":
-            self._unrendered.append(self.episode_state.shot)
+            self._unrendered.append(episode_state.shot)
         if self.window is not None:
             self.window.show(_draw(episode_state.shot))
 
     @property
-    def _is_watched(self) -> bool:
+    def is_watched(self) -> bool:
+        """Whether anything shows every frame of a step."""
         return bool(self._watchers) or self.render_mode in ("human", "rgb_array_list")
 
-    def _rules(self, dynamics: Dynamics) -> Rules:
+    def rules_for(self, dynamics: Dynamics) -> Rules:
+        """Of its episodes under `dynamics`."""
         stepping = dynamics if self._has_cost else replace(dynamics, objective=NoCost())
         return Rules(stepping, self.deadline, self.task_shape.frames_shown, self.reward)
 
-    def _look_through(self, dynamics: Dynamics) -> None:
+    def look_through(self, dynamics: Dynamics) -> None:
         """Take the `dynamics` of an episode's camera."""
         if dynamics is not self.dynamics:
             self.dynamics = dynamics
@@ -231,7 +233,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         """What the frames are seen through. Footage and pictures bring their own, if the world model takes it."""
         return self.dynamics.world_model.camera
 
-    def _choose_task(self, options: dict[str, Any]) -> Task | int | None:
+    def choose_task(self, options: dict[str, Any]) -> Task | int | None:
         """The task, or its number in the source; or None for a random one."""
         for key in options.keys() - set(_OPTIONS):
             raise unknown("reset option", key, _OPTIONS)
@@ -280,64 +282,6 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
 
 SETTINGS = tuple(inspect.signature(LiftedEgoEnv).parameters)[:-1]
 """The names of the env's arguments."""
-
-
-def batch_of(envs: Sequence[LiftedEgoEnv]) -> Episodes:
-    """Their episodes as one batch, which they are rows of from now on."""
-    batch = gather([env.episode_state for env in envs])
-    if batch is not envs[0].episode_state.batch:
-        for row, env in enumerate(envs):
-            env.episode_state = EpisodeState(batch, row)
-    return batch
-
-
-def reset_together(
-    envs: Sequence[LiftedEgoEnv], seeds: Sequence[int | None] = (), options: Sequence[dict[str, Any]] = ()
-) -> None:
-    """Reset `envs`, which share their settings. Each model runs once for all."""
-    if not envs:
-        return
-    for env, seed in zip(envs, seeds, strict=False):
-        gym.Env.reset(env, seed=seed)
-    first = envs[0]
-    choices = [first._choose_task(chosen) for chosen in options] or [None] * len(envs)
-    draws = [(env.np_random, choice) for env, choice in zip(envs, choices, strict=True) if not isinstance(choice, Task)]
-    drawn = iter(sample_tasks(first.tasks, draws))
-    tasks = [choice if isinstance(choice, Task) else next(drawn) for choice in choices]
-    for rows in _group([(task.camera, len(task.images)) for task in tasks]):
-        dynamics = first.dynamics.with_camera(tasks[rows[0]].camera)
-        rules = first._rules(dynamics)
-        chunks = first.runtime.chunks(len(rows), len(tasks[rows[0]].images) * dynamics.world_model.bytes_per_row)
-        batch = Episodes.join([Episodes.begin(rules, [tasks[row] for row in rows[chunk]]) for chunk in chunks])
-        for number, row in enumerate(rows):
-            envs[row]._unrendered = []
-            envs[row]._look_through(dynamics)
-            envs[row]._publish(EpisodeState(batch, number))
-
-
-def step_together(envs: Sequence[LiftedEgoEnv], actions: Tensor) -> None:
-    """Step `envs`, which share their settings, with checked `actions` (N, A). Each model runs once for all."""
-    groups = _group([env.dynamics.world_model.camera for env in envs])
-    for rows in groups:
-        some = [envs[row] for row in rows]
-        batch = batch_of(some)
-        if not batch.frames_left.all():
-            raise gym.error.ResetNeeded("the episode has ended; call reset() first")
-        batch = replace(
-            batch, rules=some[0]._rules(some[0].dynamics)
-        )  # a batch of several cameras had those of its first
-        noise = [torch.Generator().manual_seed(int(env.np_random.integers(2**32))) for env in some]
-        batch = batch.step(actions[rows] if len(groups) > 1 else actions, noise, any(env._is_watched for env in some))
-        for row, env in enumerate(some):
-            env._publish(EpisodeState(batch, row))
-
-
-def _group(keys: Sequence[Hashable]) -> list[list[int]]:
-    """The places of equal `keys`."""
-    groups = defaultdict(list)
-    for place, key in enumerate(keys):
-        groups[key].append(place)
-    return list(groups.values())
 
 
 def _draw(shot: Shot, first: int = 0) -> list[np.ndarray]:

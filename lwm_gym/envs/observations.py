@@ -66,17 +66,20 @@ def to_tensors(moment: Moment) -> dict[str, Tensor]:
     clocks[0, :, 0] = moment.frames_left
     clocks[1, :, 0] = moment.frames_elapsed
     frames_left, frames_elapsed = clocks.to(context.images.device)
-    tensors = {
-        "image": context.images[:, -1].movedim(1, -1),
-        "past_images": context.images[:, :-1].flatten(1, 2).movedim(1, -1),
-        "goal_image": moment.goal_image.movedim(-3, -1).expand(count, -1, -1, -1),
+    pictures = {
+        "image": context.images[:, -1],
+        "past_images": context.images[:, :-1].flatten(1, 2),
+        "goal_image": moment.goal_image.expand(count, -1, -1, -1),
+    }
+    vectors = {
         "poses": context.poses.flatten(1),
         "offsets": context.offsets.flatten(1),
         "odometry": context.odometry,
         "frames_left": frames_left,
         "frames_elapsed": frames_elapsed,
     }
-    return {key: value.clone(memory_format=torch.contiguous_format) for key, value in tensors.items()}
+    channels_last = {key: torch.stack(value.unbind(1), -1) for key, value in pictures.items()}  # quicker than a permute
+    return channels_last | {key: value.clone(memory_format=torch.contiguous_format) for key, value in vectors.items()}
 
 
 def to_observations(moment: Moment) -> Observation:

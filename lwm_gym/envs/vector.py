@@ -15,9 +15,10 @@ from ..core.torch_defaults import torch_defaults
 from .actions import check_actions
 from .episode_state import moment_of
 from .episodes import Episodes
-from .lifted_ego import SETTINGS, LiftedEgoEnv, batch_of, reset_together, step_together
+from .lifted_ego import SETTINGS, LiftedEgoEnv
 from .observations import to_observations, to_tensors
 from .reports import vector_info
+from .together import batch_of, reset_together, step_together
 
 MAX_ENVS = 4096
 MAKE_KEYWORDS = (*SETTINGS, "max_episode_steps", "disable_env_checker")

@@ -96,7 +96,7 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
     real = unwrap(env)
     info = real.episode_state.step_info()
     initial = {0: _errors(info, "initial_")}
-    angles = {0: (info.get("camera_angle"),) * 2}
+    angles: dict[int, Any] = {0: (info.get("camera_angle"),) * 2}
     final = {}
     stages = stages_of(task)
     outcomes = {}

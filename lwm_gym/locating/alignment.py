@@ -18,6 +18,7 @@ from ..core.images import resize
 SIZE = 32
 """Pixels across an aligned image."""
 _COARSE = 12
+_EYE = torch.eye(3)
 _STEPS = ((16, 0.15), (16, 0.1), (SIZE, 0.08))  # the image size, and the residual beyond which a pixel counts less
 _LEAST_OVERLAP = 0.3
 _ANGLE_WEIGHT = 0.003  # per squared radian, which settles ties between blank walls
@@ -90,6 +91,13 @@ def _flow(lens: Lens, size: int) -> Tensor:
         return ((ahead - behind) / 0.02 * size / 2).permute(0, 3, 1, 2).contiguous()
 
 
+@lru_cache(maxsize=8)
+def _slopes(size: int) -> Tensor:
+    """(S, S): takes half the slope down a picture, in one operation where `torch.gradient` has a dozen."""
+    with torch.inference_mode(False):
+        return torch.gradient(torch.eye(size), spacing=2, dim=0)[0]
+
+
 @dataclass(frozen=True)
 class Target(Batched):
     """B goals, with what the search for a rotation needs of each."""
@@ -127,11 +135,14 @@ def align(lens: Lens, images: Pyramid, target: Target) -> Alignment:
         grid, overlap = _lookup(lens, rotations, size)
         warped = _sample(goal.at(size), grid)
         residual = small - warped
-        down, across = torch.gradient(small + warped, spacing=2, dim=(2, 3))
+        both = small + warped
+        slopes = constant(_slopes(size), both)
+        down = slopes @ both
+        across = both @ slopes.T
         jacobian = (across[:, None] * flow[:, :1] + down[:, None] * flow[:, 1:]).flatten(2)  # (N, 3, 3 * S * S)
         weights = overlap / (1 + residual.square().sum(1) / tolerance**2)
         weighted = jacobian * weights.flatten(1).repeat(1, 3)[:, None]
-        damping = 2e-3 * size**2 * torch.eye(3, device=small.device)
+        damping = 2e-3 * size**2 * constant(_EYE, small)
         step = torch.linalg.solve_ex(weighted @ jacobian.mT + damping, weighted @ residual.flatten(1)[..., None])[0]
         rotations = rotations @ euler_to_matrix(step[..., 0].clamp(-0.15, 0.15))  # small turns commute
     grid, overlap = _lookup(lens, rotations, SIZE)

@@ -1,4 +1,4 @@
-"""Finds a real picture's camera, whatever its exposure: roughly by an encoder's descriptors, and then by its texture."""
+"""Finds a real picture's camera, whatever its exposure: roughly by an encoder's descriptors, then by its texture."""
 
 import math
 from collections.abc import Callable

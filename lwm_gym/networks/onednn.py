@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 _SUITS = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+_STEEPNESS = (8 / torch.pi) ** 0.5
 _LEAST_SCORES = 2**15  # a head; for fewer, a call for each head costs more than it gains
 
 
@@ -37,7 +38,14 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None, gelu: bool = Fa
     if _applies(x, weight):
         return _fused(x, weight, bias, gelu)
     x = functional.linear(x, weight, bias)
-    return functional.gelu(x, approximate="tanh") if gelu else x
+    return _gelu(x) if gelu else x
+
+
+def _gelu(x: Tensor) -> Tensor:
+    """The tanh form. On a CPU torch's takes longer than the layer before it, and this sigmoid half as long."""
+    if torch.is_grad_enabled() or not x.is_cpu or x.dtype != torch.float32:
+        return functional.gelu(x, approximate="tanh")
+    return x.square().mul_(0.044715 * _STEEPNESS).add_(_STEEPNESS).mul_(x).sigmoid_().mul_(x)
 
 
 class Dense(nn.Linear):

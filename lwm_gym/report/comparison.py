@@ -21,7 +21,8 @@ def agents_section(name: str, title: str, summary: Summary, text: str = "") -> S
     measure = summary.rows[0].measure
     caption = f"{measure} in metres; shorter is better. Lines are 95% intervals."
     plot = Bars(caption, {name_of(row): row.mje for row in summary.rows})
-    text = f"{text} Ranked by {in_a_sentence(measure)} on {counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}. {BRACKETS}"
+    size = f"{counted(summary.tasks, 'task')} from {counted(summary.clips, 'clip')}"
+    text = f"{text} Ranked by {in_a_sentence(measure)} on {size}. {BRACKETS}"
     return Section(name, title, text.lstrip(), agents_table(summary.rows), plots=[plot], verdict=verdict(summary))
 
 

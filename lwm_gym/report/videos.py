@@ -34,7 +34,8 @@ def _choose(run: Sequence[Episode]) -> dict[str, int]:
 
 
 def _video(rank: str, episode: Episode, index: int, film: Film) -> Media:
-    caption = f"{rank}: task {episode.task}. {measure_name(not episode.angles)} went from {episode.initial[2]:.2f} m to {episode.final[2]:.2f} m."
+    change = f"went from {episode.initial[2]:.2f} m to {episode.final[2]:.2f} m"
+    caption = f"{rank}: task {episode.task}. {measure_name(not episode.angles)} {change}."
     try:
         if (path := film(index)).exists():
             return Media(caption, "video/mp4", path.read_bytes())

@@ -82,7 +82,8 @@ def render_arms(camera: Camera, size: int, poses: Tensor, offsets: Tensor = DEFA
     translation, rotations = unpack(poses)
     joints = forward_kinematics(translation, rotations, offsets)
     ends = pick(joints, -2, _SEGMENTS)[..., None, :] + constant(_ENDS, poses) @ pick(rotations, -3, _SEGMENTS).mT
-    ends = camera.to_camera(ends.flatten(-3, -2), poses, offsets).reshape(-1, *_ENDS.shape)
+    origin, axes = camera.on_head(joints, rotations)
+    ends = ((ends.flatten(-3, -2) - origin[..., None, :]) @ axes).reshape(-1, *_ENDS.shape)
     return _draw_capsules(ends, camera.lens, size).view(*poses.shape[:-1], 4, size, size)
 
 

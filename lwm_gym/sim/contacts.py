@@ -13,9 +13,8 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Camera
-from ..body.constants import constant
 from ..body.kinematics import forward_kinematics
-from ..body.poses import rotate, unpack
+from ..body.poses import unpack
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD
 from ..core.kernels import exact
 from .solids import FLOOR_COVERING, Home
@@ -47,8 +46,9 @@ def slide(homes: Sequence[Home], camera: Camera, poses: Tensor, offsets: Tensor)
     starts inside it is free to leave.
     """
     pelvis, rotations = unpack(poses.detach())
-    spine = forward_kinematics(pelvis, rotations, offsets[:, None])[..., : HEAD + 1, :]
-    eye = spine[..., HEAD, :] + rotate(rotations[..., HEAD, :, :], constant(camera.position, poses))
+    joints = forward_kinematics(pelvis, rotations, offsets[:, None])
+    spine = joints[..., : HEAD + 1, :]
+    eye = camera.on_head(joints, rotations)[0]
     # The first probe stands for the legs.
     probes = torch.cat([pelvis[..., None, :], spine, eye[..., None, :]], -2).cpu().double().numpy()
     shape = (len(poses), poses.shape[1] - 1)

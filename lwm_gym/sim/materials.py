@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ..core.kernels import inlined
+from ..core.kernels import inlined, single
 from . import solids as s
 from .solids import Vector
 
-_f = np.float32
 # The legacy stream is frozen for good. With a row and a column repeated, a cell's neighbours are at fixed distances.
 _LATTICE = np.pad(np.random.RandomState(0).rand(64, 64).astype(np.float32), (0, 1), "wrap").ravel()
 _ROW = np.uint32(65)
@@ -31,8 +30,8 @@ def _fraction(u: float) -> float:
 @inlined
 def _noise(u: float, v: float) -> float:
     place = _place(u, v)
-    a = _f(_fraction(u))
-    b = _f(_fraction(v))
+    a = single(_fraction(u))
+    b = single(_fraction(v))
     near = _LATTICE[place] + a * (_LATTICE[place + _ROW] - _LATTICE[place])
     far = _LATTICE[place + _NEXT] + a * (_LATTICE[place + _ROW + _NEXT] - _LATTICE[place + _NEXT])
     return near + b * (far - near)
@@ -43,13 +42,13 @@ def albedo(material: int, colour: Vector, u: float, v: float, width: float, heig
     """The colour at (u, v) metres on a face of that size. `salt` tells solids of one material apart."""
     red, green, blue = colour
     edge = min(u, width - u, v, height - v)
-    gain = _f(1)
+    gain = single(1)
     if material == s.WOOD:
         gain = 0.86 + 0.28 * _noise(u * 14 + salt, v * 1.5)
     elif material == s.PLANKS:
-        row = v * _f(5)
-        board = _cell(u * _f(0.7) + _f(9) * _cell(row, 3.0), row)
-        gain = _f(0.78) + _f(0.3) * board + _f(0.14) * _noise(u + u, v * _f(22))
+        row = v * single(5)
+        board = _cell(u * single(0.7) + single(9) * _cell(row, 3.0), row)
+        gain = single(0.78) + single(0.3) * board + single(0.14) * _noise(u + u, v * single(22))
     elif material == s.TILES:
         grout = min(_fraction(u * 2), _fraction(v * 2)) < 0.05
         gain = 0.72 if grout else 0.92 + 0.14 * _cell(u * 2, v * 2)

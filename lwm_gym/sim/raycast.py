@@ -2,29 +2,28 @@
 
 import numpy as np
 
-from ..core.kernels import inlined, kernel
+from ..core.kernels import inlined, kernel, single
 from . import solids as s
 from .shading import light, paint
 from .solids import Vector
 from .tiles import RAYS, SIDE, WORKSPACE, Tiles, Workspace
 
-_f = np.float32
-_FAR = _f(1e3)
+_FAR = single(1e3)
 
 
 @inlined
-def _reciprocal(value: np.float32) -> np.float32:
-    return _f(1) / (value if abs(value) > _f(1e-8) else _f(1e-8))
+def _reciprocal(value: float) -> float:
+    return single(1) / (value if abs(value) > single(1e-8) else single(1e-8))
 
 
 @inlined
-def _millimetres(metres: np.float32) -> np.int32:
+def _millimetres(metres: float) -> np.int32:
     """For a least or greatest value, whose search vectorises only over integers."""
-    return np.int32(metres * _f(1000))
+    return np.int32(metres * single(1000))
 
 
 @inlined
-def _aim(tile: Workspace, i: int, dx: np.float32, dy: np.float32, dz: np.float32) -> None:
+def _aim(tile: Workspace, i: int, dx: float, dy: float, dz: float) -> None:
     tile.dx[i], tile.dy[i], tile.dz[i] = dx, dy, dz
     tile.ix[i], tile.iy[i], tile.iz[i] = _reciprocal(dx), _reciprocal(dy), _reciprocal(dz)
 
@@ -44,38 +43,38 @@ def _intersect(solids: np.ndarray, j: int, origin: Vector, tile: Workspace) -> N
             tile.distance[i] = enter if (enter <= leave) & (enter > 0) else _FAR
         return
     # A unit sphere after scaling; a cylinder is one stretched for ever along z, then cut at its ends.
-    sx, sy = _f(2) / (x1 - x0), _f(2) / (y1 - y0)
-    sz = _f(2) / (z1 - z0) if solids[j, s.SHAPE] == s.ELLIPSOID else _f(0)
-    cx, cy, cz = _f(0.5) * (x0 + x1) * sx, _f(0.5) * (y0 + y1) * sy, _f(0.5) * (z0 + z1) * sz
-    c = cx * cx + cy * cy + cz * cz - _f(1)
+    sx, sy = single(2) / (x1 - x0), single(2) / (y1 - y0)
+    sz = single(2) / (z1 - z0) if solids[j, s.SHAPE] == s.ELLIPSOID else single(0)
+    cx, cy, cz = single(0.5) * (x0 + x1) * sx, single(0.5) * (y0 + y1) * sy, single(0.5) * (z0 + z1) * sz
+    c = cx * cx + cy * cy + cz * cz - single(1)
     for i in range(RAYS):
         dx, dy, dz = tile.dx[i] * sx, tile.dy[i] * sy, tile.dz[i] * sz
-        a = dx * dx + dy * dy + dz * dz + _f(1e-9)
+        a = dx * dx + dy * dy + dz * dz + single(1e-9)
         b = dx * cx + dy * cy + dz * cz
         square = b * b - a * c
-        root = np.sqrt(max(square, _f(0)))
+        root = np.sqrt(max(square, single(0)))
         az, bz = z0 * tile.iz[i], z1 * tile.iz[i]
         enter = max((b - root) / a, min(az, bz))
         leave = min((b + root) / a, max(az, bz))
-        tile.distance[i] = enter if (square > _f(0)) & (enter <= leave) & (enter > _f(0)) else _FAR
+        tile.distance[i] = enter if (square > single(0)) & (enter <= leave) & (enter > single(0)) else _FAR
 
 
 @kernel
-def _keep_nearest(tile: Workspace) -> np.float32:
+def _keep_nearest(tile: Workspace) -> float:
     """Returns the greatest distance that is left, or a little more."""
     farthest = np.int32(0)
     for i in range(RAYS):
         tile.nearest[i] = min(min(tile.distance[i], tile.nearest[i]), _FAR)  # the outer one makes it always store
         farthest = max(farthest, _millimetres(tile.nearest[i]))
-    return _f(farthest + 2) / _f(1000)
+    return single(farthest + 2) / single(1000)
 
 
 @kernel
 def _claim(tile: Workspace) -> bool:
     """Mark as `painting` the rays that end on the solid being tried. Returns whether there are any."""
-    count = _f(0)
+    count = single(0)
     for i in range(RAYS):
-        tile.painting[i] = tile.unpainted[i] if tile.distance[i] <= tile.nearest[i] else _f(0)
+        tile.painting[i] = tile.unpainted[i] if tile.distance[i] <= tile.nearest[i] else single(0)
         count += tile.painting[i]
     for i in range(RAYS):
         tile.unpainted[i] -= tile.painting[i]
@@ -88,7 +87,7 @@ def _row(matrix: np.ndarray, row: int) -> Vector:
 
 
 @inlined
-def _turned(axes: tuple[Vector, ...], x: np.float32, y: np.float32, z: np.float32) -> Vector:
+def _turned(axes: tuple[Vector, ...], x: float, y: float, z: float) -> Vector:
     return (
         axes[0][0] * x + axes[0][1] * y + axes[0][2] * z,
         axes[1][0] * x + axes[1][1] * y + axes[1][2] * z,
@@ -107,13 +106,13 @@ def _mark_outside(boxes: np.ndarray, origin: Vector, normal: Vector, skipped: np
 
 
 @inlined
-def _span(values: np.ndarray) -> tuple[np.float32, np.float32]:
+def _span(values: np.ndarray) -> tuple[float, float]:
     """The middle of `values` (RAYS,), and a little over half their range."""
     low = high = _millimetres(values[0])
     for i in range(RAYS):
         low = min(low, _millimetres(values[i]))
         high = max(high, _millimetres(values[i]))
-    return _f(low + high) / _f(2000), _f(high - low + 4) / _f(2000)
+    return single(low + high) / single(2000), single(high - low + 4) / single(2000)
 
 
 @kernel
@@ -130,7 +129,7 @@ def _cast_shadows(
             (boxes[4, j] + wide_y) * abs(iy),
             (boxes[5, j] + wide_z) * abs(iz),
         )
-        between[j] = max(tx - rx, ty - ry, tz - rz, _f(0)) <= min(tx + rx, ty + ry, tz + rz, _f(1))
+        between[j] = max(tx - rx, ty - ry, tz - rz, single(0)) <= min(tx + rx, ty + ry, tz + rz, single(1))
     for i in range(RAYS):
         tile.lit[i] = 1  # until the end, the share of the way that is free
         _aim(tile, i, tile.x[i] - lamp[0], tile.y[i] - lamp[1], tile.z[i] - lamp[2])
@@ -138,9 +137,9 @@ def _cast_shadows(
         if between[j] and solids[j, s.SHADOW] > 0:
             _intersect(solids, j, lamp, tile)
             for i in range(RAYS):
-                tile.lit[i] = min(min(tile.lit[i], tile.distance[i]), _f(1))
+                tile.lit[i] = min(min(tile.lit[i], tile.distance[i]), single(1))
     for i in range(RAYS):
-        tile.lit[i] = _f(tile.lit[i] > _f(0.995))
+        tile.lit[i] = single(tile.lit[i] > single(0.995))
 
 
 @inlined
@@ -150,7 +149,7 @@ def _store(values: np.ndarray, out: np.ndarray, n: int, channel: int, top: int, 
         for column in range(SIDE // 2):
             first = 2 * (row * SIDE + column)
             total = values[first] + values[first + 1] + values[first + SIDE] + values[first + SIDE + 1]
-            out[n, channel, np.uint64(top + row), np.uint64(left + column)] = _f(0.25) * total
+            out[n, channel, np.uint64(top + row), np.uint64(left + column)] = single(0.25) * total
 
 
 def cast_home(solids: np.ndarray, rooms: np.ndarray, cameras: np.ndarray, tiles: Tiles, out: np.ndarray) -> None:
@@ -184,14 +183,14 @@ def _cast_home(
     tried = np.empty(count, np.int32)
     side = SIDE // 2
     columns = out.shape[-1] // side
-    divide = rooms[0, 3] + _f(0.06)
+    divide = rooms[0, 3] + single(0.06)
     for n in range(len(cameras)):
         origin = _row(cameras[n], 3)
         turn = (_row(cameras[n], 0), _row(cameras[n], 1), _row(cameras[n], 2))
         for j in range(count):
-            squared = _f(0)
+            squared = single(0)
             for axis in range(3):
-                squared += max(abs(boxes[axis, j] - origin[axis]) - boxes[axis + 3, j], _f(0)) ** 2
+                squared += max(abs(boxes[axis, j] - origin[axis]) - boxes[axis + 3, j], single(0)) ** 2
             gaps[j] = np.sqrt(squared)
         nearest_first = np.argsort(gaps)
         for t in range(len(rays)):
@@ -223,13 +222,13 @@ def _cast_home(
                 tile.x[i] = origin[0] + tile.nearest[i] * tile.dx[i]
                 tile.y[i] = origin[1] + tile.nearest[i] * tile.dy[i]
                 tile.z[i] = origin[2] + tile.nearest[i] * tile.dz[i]
-                tile.unpainted[i] = _f(tile.nearest[i] < _FAR)
+                tile.unpainted[i] = single(tile.nearest[i] < _FAR)
             for k in range(found):
                 _intersect(solids, tried[k], origin, tile)
                 if _claim(tile):
                     paint(solids, tried[k], tile)
             for i in range(RAYS):
-                tile.nearest[i] = _f(1) / tile.nearest[i] if tile.nearest[i] < _FAR else _f(0)
+                tile.nearest[i] = single(1) / tile.nearest[i] if tile.nearest[i] < _FAR else single(0)
             spans = (_span(tile.x), _span(tile.y), _span(tile.z))
             for r in range(int(spans[0][0] - spans[0][1] >= divide), int(spans[0][0] + spans[0][1] >= divide) + 1):
                 _cast_shadows(solids, boxes, (rooms[r, 6], rooms[r, 7], rooms[r, 8]), spans, tile, marks)

@@ -10,13 +10,12 @@ from torch import Tensor
 from ..body.camera import Camera
 from ..body.skeleton import DEFAULT_OFFSETS
 from ..core.images import to_uint8
-from ..core.threads import run_all
+from ..core.threads import PIXELS_A_JOB, run_all
 from .arms import draw_arms, render_arms
 from .raycast import cast_home
 from .solids import Home
 from .tiles import SIDE, make_tiles
 
-_PIXELS_A_JOB = 2**14
 _PIXELS_AT_ONCE = 2**18
 
 
@@ -27,7 +26,7 @@ def _cast(homes: Sequence[Home], camera: Camera, size: int, poses: Tensor, offse
     whole = size + -size % (SIDE // 2)
     out = np.empty((*cameras.shape[:2], 4, whole, whole), np.float32)
     tiles = make_tiles(camera.lens, size)
-    step = max(1, _PIXELS_A_JOB // whole**2)
+    step = max(1, PIXELS_A_JOB // whole**2)
     run_all(
         [
             partial(

@@ -48,7 +48,7 @@ def make_tiles(lens: Lens, size: int) -> Tiles:
     rays = grid.reshape(count, SIDE, count, SIDE, 3).transpose(0, 2, 4, 1, 3).reshape(count**2, 3, RAYS)
     middles = rays.mean(-1)
     middles /= np.linalg.norm(middles, axis=1, keepdims=True)
-    across = np.cross(np.float32([0, 1, 0]), middles)
+    across = np.cross(np.array([0, 1, 0], np.float32), middles)
     down = np.cross(middles, across)
     outwards = np.stack([across, -across, down, -down], 1)
     ahead = middles[:, None] @ rays

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from .clocks import timed
 
 _OURS = "lwm_gym:LiftedEgo-v0"
-_SECONDS = 4
+_SECONDS = 5
 _STARTS = 5
 _FIRST_STEP = (
     "import gymnasium; env = gymnasium.make({!r}, **{!r}); env.reset(seed=0); env.step(env.action_space.sample())"

@@ -140,7 +140,8 @@ class PevaObjective:
             past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            view = model.guide and _look(Reproject(model.guide, camera=self.train.camera), shared, rows, actions)
+            guide = Reproject(model.guide, camera=self.train.camera) if model.guide else None
+            view = _look(guide, shared, rows, actions) if guide else None
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]

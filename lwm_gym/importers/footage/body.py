@@ -1,4 +1,4 @@
-"""Completes a body from its camera's motion: upright, with hanging arms, and facing the way that it has been looking."""
+"""Completes a body from its camera's motion: upright, with hanging arms, and facing the way it has been looking."""
 
 import math
 

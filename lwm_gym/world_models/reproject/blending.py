@@ -1,11 +1,14 @@
 """Blends warped frames. Most pixels need one or two, so on a CPU a kernel skips what `grid_sample` would look up."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import grid_sample, interpolate, pad
 
 from ...core.kernels import exact
+from ...core.threads import PIXELS_A_JOB, run_all
 
 _MARGIN = 4  # pixels of repeated border, so that no lookup need be checked
 _LEVEL = np.float32(1 / 255)
@@ -96,8 +99,8 @@ def _add_frames(images: np.ndarray, chosen: np.ndarray, fields: np.ndarray, out:
 def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tensor:
     """-> (N, 4, H, H): the sum of `shares` times RGB, and the sum of `shares`.
 
-    Each pixel looks bicubically in the `chosen` (N, K) of uint8 `images` (M, 3, H, H), `flow` (N, K, 2, g, g) pixels right
-    and down from itself. The flow and `shares` (N, K, g, g), which are 0 or more, are enlarged bilinearly.
+    Each pixel looks bicubically in the `chosen` (N, K) of uint8 `images` (M, 3, H, H), `flow` (N, K, 2, g, g) pixels
+    right and down from itself. The flow and `shares` (N, K, g, g), which are 0 or more, are enlarged bilinearly.
     """
     fields = torch.cat([flow, shares[:, :, None]], 2)
     size = images.shape[-1]
@@ -111,7 +114,9 @@ def blend(images: Tensor, chosen: Tensor, flow: Tensor, shares: Tensor) -> Tenso
         return torch.cat([colours * fields[:, 2:], fields[:, 2:]], 1).unflatten(0, chosen.shape).sum(1)
     # The kernel does not check its indices, so it must never be given a NaN or an overflow.
     fields = fields.nan_to_num_(0).clamp_(-1e6, 1e6).contiguous()
-    padded = pad(images, (_MARGIN,) * 4, "replicate")
+    padded = pad(images, (_MARGIN,) * 4, "replicate").contiguous().numpy()
     out = fields.new_zeros(len(flow), 4, size, size)
-    _add_frames(padded.contiguous().numpy(), chosen.contiguous().numpy(), fields.numpy(), out.numpy())
+    step = max(1, PIXELS_A_JOB // size**2)
+    groups = zip(*(part.split(step) for part in (chosen.contiguous(), fields, out)), strict=True)
+    run_all([partial(_add_frames, padded, *(part.numpy() for part in group)) for group in groups])
     return out

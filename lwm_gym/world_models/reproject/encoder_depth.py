@@ -1,6 +1,7 @@
 """Depth through any lens and in real rooms: a small head on the features of a pretrained, frozen encoder."""
 
 from functools import cached_property, lru_cache
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,16 +21,14 @@ class Encoder:
     """A timm vision transformer. It is no part of a checkpoint, and first use downloads it."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        self.network = load_pretrained(name, num_classes=0, dynamic_img_size=True).to(device)
-        self.size = GRID * self.network.patch_embed.patch_size[0]  # type: ignore[index, union-attr]
+        self.network: Any = load_pretrained(name, num_classes=0, dynamic_img_size=True).to(device)
+        self.size = GRID * self.network.patch_embed.patch_size[0]
         self._of_bytes = lru_cache(_REMEMBERED)(self._encode_bytes)
 
     def __call__(self, images: Tensor) -> Tensor:
         """Images (N, 3, H, H) -> (N, C, GRID, GRID): a middle layer's features, and then as many of the last's."""
         inputs = normalise(resize(to_float(images), self.size, "bicubic"))
-        layers = self.network.forward_intermediates(  # type: ignore[operator]
-            inputs, indices=list(_LAYERS), norm=True, intermediates_only=True
-        )
+        layers = self.network.forward_intermediates(inputs, indices=list(_LAYERS), norm=True, intermediates_only=True)
         return torch.cat(layers, 1)
 
     def describe(self, features: Tensor) -> Tensor:
@@ -62,7 +61,7 @@ load_encoder = lru_cache(maxsize=4)(Encoder)
 
 def count_features(name: str) -> int:
     """The channels that the encoder of this name gives."""
-    return len(_LAYERS) * load_encoder(name, torch.device("cpu")).network.num_features  # type: ignore[operator, return-value]
+    return len(_LAYERS) * load_encoder(name, torch.device("cpu")).network.num_features
 
 
 def _block(inputs: int, outputs: int) -> nn.Sequential:

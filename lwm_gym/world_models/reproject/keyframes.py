@@ -80,5 +80,6 @@ def observe_keyframes(model: DepthModel, camera: Camera, seen: Context) -> Keyfr
     images = seen.images.flatten(0, 1)
     log_depth, descriptors = model.estimate(images, relative(path, path).flatten(0, 1), camera.lens)
     arms = max_pool2d(render_arms(camera, 2 * log_depth.shape[-1], path, offsets).flatten(0, 1)[:, 3], 4, 2, 1)
-    cameras = (part.flatten(0, 1) for part in camera.extrinsics(path, offsets))
-    return Keyframes.place(camera.lens, images, (-log_depth).exp(), (arms == 0).to(path), descriptors, *cameras, False)
+    origins, axes = (part.flatten(0, 1) for part in camera.extrinsics(path, offsets))
+    usable = (arms == 0).to(path)
+    return Keyframes.place(camera.lens, images, (-log_depth).exp(), usable, descriptors, origins, axes, imagined=False)

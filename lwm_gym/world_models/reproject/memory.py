@@ -35,7 +35,7 @@ class Entry:
 def make_entries(keyframes: Keyframes, imagined: bool) -> list[Entry]:
     """One for each of `keyframes`. Each has its own copy, so that it keeps no other frame alive."""
     cameras = torch.cat([keyframes.origins, keyframes.axes.flatten(1)], 1).detach().cpu().numpy()
-    rows = zip(*(torch.split_copy(part, 1) for part in vars(keyframes).values()), strict=True)
+    rows = zip(*(map(Tensor.clone, part.split(1)) for part in vars(keyframes).values()), strict=True)
     return [Entry(Keyframes(*row), camera, imagined) for row, camera in zip(rows, cameras, strict=True)]
 
 
@@ -78,7 +78,7 @@ class Memory:
 
     @cached_property
     def _outline(self) -> Tensor:
-        """(M, 4, P + 1): each keyframe's probes and how usable they are; then its origin, and whether it is imagined."""
+        """(M, 4, P + 1): the keyframes' `outlines`."""
         return torch.cat([entry.frame.outlines for entry in self.entries])
 
     def _trimmed(self) -> "Memory":
@@ -138,7 +138,7 @@ def gather_sources(memories: Sequence[Memory], origins: Tensor, axes: Tensor) ->
 
 @torch.no_grad()
 def _choose(memories: Sequence[Memory], origins: Tensor, axes: Tensor) -> Tensor:
-    """(R, V, SOURCES), for V cameras (R, V, ...) in each memory. One with fewer keyframes gets numbers past its last."""
+    """(R, V, SOURCES), for V cameras (R, V, ...) in each memory. One with fewer gets numbers past its last."""
     worth = _worth(memories[0].lens, pad_sequence([memory._outline for memory in memories], True), origins, axes)
     covered = torch.zeros_like(worth[:, :, :1])
     # Once a view is covered, a second opinion is still better than a frame that shows none of it.

@@ -36,7 +36,7 @@ def stop_at_surfaces(memories: Sequence[Memory], camera: Camera, state: State, f
         _slide(discs[row % len(discs)], places, shifts[row], hits[row])
     if not hits.any():
         return free
-    pushes, contacts = upload_slide(shifts, hits.any((2, 3)), path)
+    pushes, contacts = upload_slide(shifts, np.asarray(hits.any((2, 3))), path)
     if probes.requires_grad:
         pushes = pushes + _push_gradients(probes, torch.from_numpy(hits).to(path))
     return free.shifted(state.pose, pushes, contacts)
