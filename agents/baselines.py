@@ -9,7 +9,7 @@ import torch
 
 from lwm_gym import joint_action
 from lwm_gym.body.waypoints import MASKED
-from lwm_gym.envs.dynamics import fork_noise
+from lwm_gym.envs.dynamics import Dynamics, fork_noise
 from lwm_gym.envs.observations import Observation, restore
 from lwm_gym.envs.unwrapping import unwrap
 
@@ -19,12 +19,8 @@ from .base import Agent
 class RandomAgent(Agent):
     """Draws each action from its action space's prior."""
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int | None = None) -> None:
-        super().__init__(env, seed)
-        self._prior = unwrap(env).dynamics.lifting.prior
-
     def plan(self, observation: Observation) -> np.ndarray:
-        return self._prior.sample(self.rng, 1)
+        return unwrap(self.env).dynamics.lifting.prior.sample(self.rng, 1)
 
 
 class UnconditionedAgent(Agent):
@@ -32,9 +28,11 @@ class UnconditionedAgent(Agent):
 
     _motions: ClassVar[int] = 1
 
-    def __init__(self, env: gym.Env[Any, Any], seed: int | None = None) -> None:
-        super().__init__(env, seed)
-        self._dynamics = replace(unwrap(env).dynamics, lifting=unwrap(env).policy)
+    @property
+    def _dynamics(self) -> Dynamics:
+        """For the episode's camera."""
+        env = unwrap(self.env)
+        return replace(env.dynamics, lifting=env.policy)
 
     def waypoints(self) -> np.ndarray:
         """(A,), the same in every situation."""

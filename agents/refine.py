@@ -80,7 +80,7 @@ class RefineAgent(CEMAgent):
     def _prepare_locating(self, head_policy: str | Path) -> None:
         runtime = unwrap(self.env).runtime
         dynamics = self.lookahead.dynamics
-        model = dynamics.world_model
+        model = dynamics.world_model.with_camera(unwrap(self.env).task_shape.camera)
         # The simulator knows the room, but not the depth of a goal image, so it takes that from the bundled network.
         depth = WORLD_MODELS.load("reproject", runtime) if model.oracle else model.depth_model
         if depth is None or not dynamics.objective.needs_pictures:

@@ -11,6 +11,7 @@ from measure_models import predict
 
 from lwm_agents import RefineAgent, UnconditionedAgent
 from lwm_gym import LiftedEgoEnv
+from lwm_gym.body.poses import turn_angle
 from lwm_gym.tasks.sources import DatasetTasks
 from lwm_gym.training.world_model import psnr
 from lwm_gym.viz.overlay import sheet, to_picture
@@ -27,6 +28,26 @@ def choose(tasks: DatasetTasks, half: str, stride: int) -> dict[str, list[int]]:
     return chosen
 
 
+def plan_from_pictures(env: LiftedEgoEnv, agent: RefineAgent, number: int) -> tuple[float, float]:
+    """The metres and degrees that are left when the agent has only a task's last frame and its goal image."""
+    task = env.tasks.sample(np.random.default_rng(), number)
+    image, goal_image = (picture[-1].permute(1, 2, 0).numpy() for picture in (task.images, task.goal_images))
+    observation, _ = env.reset(seed=0, options={"image": image, "goal_image": goal_image, "lens": task.camera.lens})
+    agent.reset(number)
+    start = env.episode_state.pose
+    for _ in range(env.deadline):
+        observation = env.step(agent.act(observation))[0]
+    moves = []
+    for camera, poses in (
+        (env.camera, (start, env.episode_state.pose)),
+        (task.camera, (task.poses[-1], task.goal_poses[0])),
+    ):
+        origins, axes = camera.extrinsics(torch.stack(poses))
+        moves.append(((origins[1] - origins[0]) @ axes[0], axes[0].T @ axes[1]))
+    (shift, turn), (true_shift, true_turn) = moves
+    return float((shift - true_shift).norm()), float(turn_angle(turn.T @ true_turn).rad2deg())
+
+
 @torch.no_grad()
 def main(
     dataset: Path,
@@ -35,11 +56,16 @@ def main(
     stride: int = 3,
     history: int = 0,
     models: tuple[str, ...] = ("reproject", "peva-mini"),
-    picture: Path | None = None,
+    pictures: bool = False,
+    sheet_to: Path | None = None,
 ) -> None:
-    """Settings are tuned on the first half of each recording, and reported on the second."""
+    """Settings are tuned on the first half of each recording, and reported on the second.
+
+    `pictures` also plans from each task's two pictures alone.
+    """
     env = LiftedEgoEnv("joint", models[-1], tasks=dataset, goals=1, history=history, device="cpu")
-    agents = {"refine": RefineAgent(env), "blind": UnconditionedAgent(env)}
+    refine = RefineAgent(env)
+    agents = {"refine": refine, "blind": UnconditionedAgent(env)}
     assert isinstance(env.tasks, DatasetTasks)
     rows = []
     for recording, numbers in choose(env.tasks, half, stride).items():
@@ -62,13 +88,17 @@ def main(
                 if isinstance(agent, RefineAgent):
                     figures["found"].append(float(bool(agent.found)))
                     views["refine's end"] = env.episode_state.context.images[:, -1]
+            if pictures:
+                metres, degrees = plan_from_pictures(env, refine, number)
+                figures["metres from two pictures"].append(metres)
+                figures["degrees from two pictures"].append(degrees)
             if count % (len(numbers) // 3 + 1) == 0:
                 rows.append([(name, to_picture(view[0], 160)) for name, view in (views | {"goal": truth}).items()])
         print(f"{recording}: {len(numbers)} tasks")
         for name, values in figures.items():
             print(f"  {name}: mean {np.mean(values):.2f}, median {np.median(values):.2f}, most {max(values):.2f}")
-    if picture:
-        sheet(rows).save(picture)
+    if sheet_to:
+        sheet(rows).save(sheet_to)
 
 
 if __name__ == "__main__":

@@ -138,6 +138,11 @@ class Episodes(Batched):
         due = [row for row, (task, goal, left) in enumerate(clocks) if not left and goal + 1 < len(task.goal_images)]
         return after.with_rows(due, after.rows(due)._next_goals()) if due else after
 
+    def ruled_by(self, rules: Rules) -> "Episodes":
+        """For rows that were cut from a batch of several cameras, which has the rules and the cost of its first."""
+        score = replace(self.situation.score, objective=rules.dynamics.objective)
+        return replace(self, rules=rules, situation=replace(self.situation, score=score))
+
     @torch.no_grad()
     def under(self, dynamics: Dynamics) -> "Episodes":
         """The same episodes in another world model, which knows only the frames that an observation shows."""

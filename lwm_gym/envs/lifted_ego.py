@@ -114,11 +114,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         if planner is not None and world_model == "sim":  # which can draw whatever that model was trained on
             world_model = Simulator(planner.image_size, planner.camera)
         model = self.load_model(world_model)
-        model = (
-            _drawing_at(model, image_size)
-            if image_size is not None
-            else _drawing_at(model, None).at_size(footage_size(tasks) or model.image_size)
-        )
+        model = _drawing_at(model.at_size(footage_size(tasks) or model.image_size), image_size)
         self._planning_model = planner
         self.policy = load_policy(policy, model.camera, runtime)
         lifting = self.make_lifting(action_mode)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
@@ -58,9 +57,8 @@ def step_together(envs: Sequence["LiftedEgoEnv"], actions: Tensor) -> None:
         batch = batch_of(some)
         if not batch.frames_left.all():
             raise gym.error.ResetNeeded("the episode has ended; call reset() first")
-        batch = replace(
-            batch, rules=some[0].rules_for(some[0].dynamics)
-        )  # a batch of several cameras had those of its first
+        if len(groups) > 1 or batch.rules.dynamics.world_model is not some[0].dynamics.world_model:
+            batch = batch.ruled_by(some[0].rules_for(some[0].dynamics))
         noise = [torch.Generator().manual_seed(int(env.np_random.integers(2**32))) for env in some]
         batch = batch.step(actions[rows] if len(groups) > 1 else actions, noise, any(env.is_watched for env in some))
         for row, env in enumerate(some):

@@ -21,8 +21,9 @@ class Encoder:
     """A timm vision transformer. It is no part of a checkpoint, and first use downloads it."""
 
     def __init__(self, name: str, device: torch.device) -> None:
-        self.network: Any = load_pretrained(name, num_classes=0, dynamic_img_size=True).to(device)
-        self.size = GRID * self.network.patch_embed.patch_size[0]
+        network: Any = load_pretrained(name, num_classes=0, dynamic_img_size=True)
+        self.network = network.to(device)
+        self.size: int = GRID * self.network.patch_embed.patch_size[0]
         self._of_bytes = lru_cache(_REMEMBERED)(self._encode_bytes)
 
     def __call__(self, images: Tensor) -> Tensor:
