@@ -1,15 +1,23 @@
-"""Writes `lwm_gym/tasks/stock.npz`. Run it after any change to the default tasks."""
+"""Writes `lwm_gym/tasks/stock-*.npz`. Run it after any change to the default tasks."""
 
 import torch
 
+from lwm_gym.tasks.shape import TaskShape
 from lwm_gym.tasks.sources import GeneratedTasks
-from lwm_gym.tasks.stock import SHAPE, SIZE, write_stock
+from lwm_gym.tasks.stock import SHAPES, SIZE, write_stock
 
-if __name__ == "__main__":
+
+def make(shape: TaskShape) -> None:
+    """The stock of one shape."""
     homes = []
     motions = []
     for number in range(SIZE):
-        home, poses, start = GeneratedTasks(SHAPE).find(number)
+        home, poses, start = GeneratedTasks(shape).find(number)
         homes.append(home.seed)
-        motions.append(poses[start + 1 - SHAPE.frames_shown : start + SHAPE.span + 1])
-    write_stock(homes, torch.stack(motions))
+        motions.append(poses[start + 1 - shape.frames_shown : start + shape.span + 1])
+    write_stock(shape.goals, homes, torch.stack(motions))
+
+
+if __name__ == "__main__":
+    for one in SHAPES:
+        make(one)

@@ -47,9 +47,10 @@ def test_an_export_has_every_frame_action_and_error(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("number", [0, 1000, stock.SIZE - 1])
-def test_the_stock_holds_the_numbered_tasks(number):
-    (stocked,) = stock.stock_tasks(stock.SHAPE, [number])
-    found = GeneratedTasks(stock.SHAPE).sample(np.random.default_rng(), number)
+@pytest.mark.parametrize("shape", stock.SHAPES)
+def test_the_stock_holds_the_numbered_tasks(shape, number):
+    (stocked,) = stock.stock_tasks(shape, [number])
+    found = GeneratedTasks(shape).sample(np.random.default_rng(), number)
     assert stocked.home == found.home and mje(stocked.goal_poses, found.goal_poses).max() < 0.003
     assert (stocked.goal_images / 1 - found.goal_images).abs().mean() < 1
 

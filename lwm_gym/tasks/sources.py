@@ -74,7 +74,7 @@ class GeneratedTasks:
 
     def sample_all(self, draws: Sequence[Draw]) -> list[Task]:
         """Random tasks come from the stock, wherever that fits."""
-        stocked = not self.errands and self.homes == UNSEEN_HOMES and stock.fits_stock(self.shape)
+        stocked = not self.errands and self.homes == UNSEEN_HOMES and stock.has_stock(self.shape)
         if stocked and all(index is None for _, index in draws):
             return stock.stock_tasks(self.shape, [int(rng.integers(stock.SIZE)) for rng, _ in draws])
         if len(draws) > 1:
