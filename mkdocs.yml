@@ -59,10 +59,10 @@ nav:
       - Reinforcement learning: rl.md
       - The suites: suites.md
       - Evaluating agents: benchmark.md
-      - The suites: suites.md
   - Models and data:
       - Bundled models: models.md
       - Data: data.md
+      - Real footage: footage.md
       - Training: training.md
       - Official checkpoints: official.md
       - Nymeria: nymeria.md

@@ -96,6 +96,14 @@ def encoder():
         pytest.skip(f"needs a download: {error}")
 
 
+@pytest.fixture(scope="session")
+def footage(tmp_path_factory, encoder):
+    folder = tmp_path_factory.mktemp("real")
+    with tarfile.open(third_party("footage.tar.xz")) as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "footage"
+
+
 def lwm(*words):
     """Run a command. Each of `words` is a path, a number, or several words in a string."""
     main([part for word in words for part in (word.split() if isinstance(word, str) else [str(word)])])

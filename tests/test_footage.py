@@ -1,13 +1,12 @@
 """Posed footage: importing it, and predicting, planning and training on it."""
 
 import shutil
-import tarfile
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-from conftest import lwm, make, play, third_party
+from conftest import lwm, make, play
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -189,10 +188,8 @@ def test_the_bundled_models_are_fine_tuned_on_footage(folder, encoder, command):
     assert any(source.startswith("footage-") for source in model.trained_on)
 
 
-def test_refine_finds_goals_in_real_footage(tmp_path, encoder):
-    with tarfile.open(third_party("footage.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="data")
-    lwm("data import", tmp_path / "footage/hololens", "--out", tmp_path / "out")
+def test_refine_finds_goals_in_real_footage(tmp_path, footage):
+    lwm("data import", footage / "hololens", "--out", tmp_path / "out")
     env = make(tasks=tmp_path / "out", goals=1, action_mode="joint", world_model="reproject")
     ends = [play(env, RefineAgent(env, 0), options={"task": task})[-1][-1] for task in range(10, 160, 30)]
     assert np.median([info["camera_error"] / info["initial_camera_error"] for info in ends]) < 0.5

@@ -42,8 +42,11 @@ def test_imports_point_one_way():
 
 
 @pytest.mark.parametrize("page", [name for name, blocks in EXAMPLES.items() if blocks])
-def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys):
+def test_the_docs_examples_run(page, tmp_path, monkeypatch, capsys, request):
     monkeypatch.chdir(tmp_path)
+    if page == "footage.md":
+        lwm("data import", request.getfixturevalue("footage") / "cabinet", "--out cabinet")
+        capsys.readouterr()
     exec("\n".join(EXAMPLES[page]), {"__name__": "example"})
     assert capsys.readouterr().out
 

@@ -15,7 +15,7 @@ _SEEN = 64  # features
 class GoalFeatures(BaseFeaturesExtractor):
     """The view and the goal image go through one small network, so that it can compare them.
 
-    SB3's own gives each of the three image keys a large one, which takes ten times as long.
+    SB3's own gives each of the three image keys a large one.
     """
 
     def __init__(self, observation_space: spaces.Dict) -> None:
