@@ -6,14 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from conftest import ROOT, lwm
+from conftest import ROOT, lwm, make
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lwm_gym.evaluation.baselines import load_baselines, save_baselines
+from lwm_gym.evaluation.baselines import BUNDLED, load_baselines, save_baselines
 from lwm_gym.evaluation.breakdown import break_down
 from lwm_gym.evaluation.episodes import Episode
 from lwm_gym.evaluation.outcomes import Outcome, Stage
+from lwm_gym.networks.checkpoints import digest_weights
 
 
 def episode(number, distance, in_sight, final, walked=0.0):
@@ -100,3 +101,10 @@ def test_bad_options_are_refused_before_anything_is_written(options, message, tm
         lwm("suites --out", tmp_path, *([options] if isinstance(options, str) else options))
     assert message in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_the_stored_baselines_are_of_the_bundled_weights():
+    env = make().unwrapped
+    weights = {"policy": env.policy.weights, "planning_model": env.planning_model.weights}
+    for baseline in load_baselines(BUNDLED):
+        assert all(baseline.run.digests[name] == digest_weights(model) for name, model in weights.items())

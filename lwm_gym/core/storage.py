@@ -79,9 +79,9 @@ def read_torch_file(path: Path) -> dict[str, Any]:
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def as_json(record: Any) -> Any:
-    """A dataclass as plain dictionaries and lists."""
-    return _adapter(type(record)).dump_python(record, mode="json")
+def as_json(record: Any, defaults: bool = True) -> Any:
+    """A dataclass as plain dictionaries and lists, with or without the fields that have their `defaults`."""
+    return _adapter(type(record)).dump_python(record, mode="json", exclude_defaults=not defaults)
 
 
 def from_json(cls: type[T], fields: object, problem: str) -> T:

@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ..core.devices import Runtime
-from ..core.storage import read_record, write_record, write_tensors
+from ..core.storage import as_json, read_record, write_record, write_tensors
 
 BUNDLED = Path(__file__).parents[1] / "weights"
 FILES = ("config.json", "weights.safetensors")
@@ -52,8 +52,11 @@ M = TypeVar("M", bound=Checkpointed)
 
 
 def digest_weights(model: nn.Module) -> str:
-    """16 hex digits that change with the model's settings or weights."""
-    digest = hashlib.sha256(repr(getattr(model, "config", "")).encode())
+    """16 hex digits that change with the model's settings or weights, and not with a setting that a release adds."""
+    settings = (
+        as_json(model.config, defaults=False) if isinstance(model, Checkpointed) else getattr(model, "config", "")
+    )
+    digest = hashlib.sha256(repr(settings).encode())
     for tensor in model.state_dict().values():
         digest.update(tensor.cpu().flatten().view(torch.uint8).numpy())
     return digest.hexdigest()[:16]
