@@ -22,6 +22,8 @@ from ..reproject.stopping import stop_at_surfaces
 from ..reproject.warping import Views
 from .model import Peva
 
+_KNOWN = 0.998  # of a pixel, above which no correction could change its grey level
+_FRAMES_AT_ONCE = 64  # more would only outgrow the processor's cache
 _LEAST_NEW = 0.1  # the share of a frame that must be new for it to be remembered
 
 
@@ -115,7 +117,7 @@ class GuidedPeva(WorldModel):
         arms = self.guide.arms(poses, offsets).flatten(0, 1)
         skips = torch.arange(1, actions.shape[1] + 1, device=actions.device)[-poses.shape[1] :]
         view = guide_view(views, arms, peva.image_size)
-        correction = peva.sample(peva.encode(start.recent), view, actions, skips, noise, fidelity) / peva.gain
+        correction = self._correct(peva.encode(start.recent), view, actions, skips, noise, fidelity)
         if self.image_size != peva.image_size:
             correction = interpolate(correction, self.image_size, mode="bicubic")
         rooms = torch.addcmul(views.colours, correction, 1 - views.known).clamp(0, 1)
@@ -131,6 +133,22 @@ class GuidedPeva(WorldModel):
                 memories = self._remember(memories, rooms[final], made_up, views.nearness[final], poses[:, -1], offsets)
             latents.append(GuidedLatent(memories, recent, frame))
         return latents
+
+    def _correct(
+        self, past: Tensor, view: Tensor, actions: Tensor, skips: Tensor, noise: Noise, fidelity: Fidelity
+    ) -> Tensor:
+        """(N × L, 3, S, S), from what `Peva.sample` takes. A CPU skips the rows that have nothing to fill."""
+        peva = self.weights
+        if not view.is_cpu:
+            return peva.sample(past, view, actions, skips, noise, fidelity) / peva.gain
+        view = view.unflatten(0, (len(actions), -1))
+        correction = torch.zeros_like(view[:, :, :3])
+        (needed,) = (view[:, :, 3].amin((1, 2, 3)) < _KNOWN).nonzero(as_tuple=True)
+        for rows in needed.split(max(1, _FRAMES_AT_ONCE // len(skips))) if len(needed) else ():
+            inputs = (past[rows] if len(past) > 1 else past, view[rows].flatten(0, 1), actions[rows], skips)
+            sample = peva.sample(*inputs, [noise[row] for row in rows.tolist()], fidelity)
+            correction[rows] = sample.unflatten(0, (len(rows), -1)).to(correction) / peva.gain
+        return correction.flatten(0, 1)
 
     @torch.no_grad()
     def _remember(
