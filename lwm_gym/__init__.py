@@ -1,12 +1,12 @@
 """A Gymnasium environment around a frozen first-person world model. Importing this registers `LiftedEgo-v0`."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
 
 from .core import forks  # noqa: F401 (notes which process this is, before any fork)
+from .core.startup import collector_paused
 
 if TYPE_CHECKING:
     from .envs.actions import joint_action, waypoint_action
@@ -62,13 +62,8 @@ def __getattr__(name: str) -> Any:
     """Imports on first use, so that registering the env does not wait for torch."""
     if name not in _MODULES:
         raise AttributeError(f"module 'lwm_gym' has no attribute {name!r}; it has {', '.join(__all__)}")
-    collecting = gc.isenabled()
-    gc.disable()  # imports make many objects and no garbage, and looking for it takes a fifth of their time
-    try:
+    with collector_paused():
         from .core.torch_defaults import torch_defaults
 
         with torch_defaults():  # modules make their constant tensors as they are imported
             return getattr(import_module(f".{_MODULES[name]}", __name__), name)
-    finally:
-        if collecting:
-            gc.enable()

@@ -17,6 +17,7 @@ from ..core.errors import check_choice, check_count, check_keywords, unknown
 from ..core.images import MAX_IMAGE_SIZE
 from ..core.protocols import Fidelity
 from ..core.records import Task
+from ..core.startup import collector_paused
 from ..core.torch_defaults import torch_defaults
 from ..loading.parts import CostLike, PolicyLike, WorldModelLike, load_cost, load_policy, load_world_model
 from ..objectives.base import NoCost
@@ -63,6 +64,7 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
     model_calls = 0
     """The candidates that planners have rolled out for this env."""
 
+    @collector_paused()
     @torch_defaults()
     def __init__(
         self,
@@ -182,7 +184,8 @@ class LiftedEgoEnv(gym.Env[Observation, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Observation, dict[str, Any]]:
         """`options` may hold "task", a number in the task source or a `Task`; or else pictures, and their lens."""
-        reset_together([self], [seed], [options or {}])
+        with collector_paused():  # the first loads the kernels
+            reset_together([self], [seed], [options or {}])
         return self.episode_state.observation(), self.episode_state.step_info()
 
     @contextmanager
