@@ -161,6 +161,7 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     denoiser, encoding = timed(encode, env.device)
     with model.lower_precision():
         start = normal(noise, model.channels, *[model.config.network.input_size] * 2).to(env.device)
+        model.diffusion.sample(denoiser, start, 2, noise)  # which imports its scheduler
         step = timed(lambda: model.diffusion.sample(denoiser, start, _PART, noise), env.device)[1] / _PART
     cost = RotationCost(model.camera.image_lens)
     scoring = timed(lambda: cost(context.images[:, -1], env.episode_state.goal_image), env.device)[1]
