@@ -179,6 +179,8 @@ def test_a_vector_env_mixes_cameras(folder, encoder):
         costs.append([envs.step(np.full((3, 48), 0.01))[-1]["cost"] for _ in range(2)])
         assert len({env.unwrapped.camera for env in envs.envs}) == 2
     np.testing.assert_allclose(*costs, atol=1e-3)
+    with pytest.raises(ValueError, match="several cameras"):
+        RefineAgent(envs, 0).act(envs.reset(seed=0)[0])
 
 
 @pytest.mark.parametrize("command", ["depth --init reproject-real", "world-model --init peva-mini"])

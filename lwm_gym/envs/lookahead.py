@@ -21,7 +21,7 @@ from ..policy.lifting import JointLifting, Lifting
 from ..world_models.base import WorldModel
 from .dynamics import Dynamics, ScoredPlans, Situation, choose_fidelity, fork_noise
 from .observations import Moment, Observation, restore
-from .unwrapping import unwrap
+from .unwrapping import camera_of, unwrap
 
 MAX_CANDIDATES = 16_384
 GRADIENT_CALLS = 3
@@ -64,6 +64,7 @@ class Lookahead:
         full_size: bool = False,
     ) -> None:
         self._env = real = unwrap(env, as_is=True)
+        self._given = env
         self._common_noise = common_noise
         self.action_mode = action_mode or real.action_mode
         self.device = real.device
@@ -91,7 +92,7 @@ class Lookahead:
     def observe(self, observation: Observation, earlier: Outlook | None = None) -> Outlook:
         """The outlook after `observation`. It remembers what `earlier` did, if that was of the same episode."""
         moment = restore(observation, self._env.observation_space, self.device)
-        if (camera := self._env.camera) != self.dynamics.world_model.camera:
+        if (camera := camera_of(self._given)) != self.dynamics.world_model.camera:
             _check_camera(self.dynamics.world_model, camera)
             self.dynamics = self.dynamics.with_camera(camera)
             earlier = None

@@ -5,6 +5,7 @@ from typing import Any
 import gymnasium as gym
 from gymnasium import vector
 
+from ..body.camera import Camera
 from .lifted_ego import LiftedEgoEnv
 
 _TRANSLATORS = (gym.ObservationWrapper, gym.ActionWrapper, vector.VectorObservationWrapper, vector.VectorActionWrapper)
@@ -25,3 +26,11 @@ def unwrap(env: Any, as_is: bool = False) -> LiftedEgoEnv:
             )
         env = inner
     return env
+
+
+def camera_of(env: Any) -> Camera:
+    """What its episode is seen through. A planner has one camera, so all of a vector env's must be the same."""
+    cameras = {unwrap(one).camera for one in getattr(getattr(env, "unwrapped", env), "envs", [env])}
+    if len(cameras) > 1:
+        raise ValueError("these envs' tasks have several cameras, and a planner has one; give each env its own agent")
+    return cameras.pop()
