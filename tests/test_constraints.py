@@ -19,7 +19,7 @@ from lwm_gym.importers.mocap.files import read_motion
 from lwm_gym.sim.actor import act_out
 from lwm_gym.sim.contacts import RADIUS
 from lwm_gym.sim.homes import make_home
-from lwm_gym.world_models.reproject.memory import make_entries
+from lwm_gym.world_models.reproject.memory import gather_discs, make_entries
 from lwm_gym.world_models.reproject.stopping import MARGIN, _slide
 
 SEEDS = st.integers(0, 2**32 - 1)
@@ -151,13 +151,13 @@ def test_imagined_frames_stop_nothing_and_a_nearer_view_overrules_a_false_surfac
         origins = seen.origins - metres_back * seen.axes[..., 2]
         nearness = torch.full_like(seen.nearness, nearness)
         parts = (seen.images, nearness, torch.ones_like(nearness), seen.descriptors, origins, seen.axes)
-        return memory.add(make_entries(seen.place(memory.lens, *parts, imagined), imagined)).discs
+        return gather_discs([memory.add(make_entries(seen.place(memory.lens, *parts, imagined), imagined))])[0]
 
     def near_the_axis(discs):
         spot = (seen.origins + 0.2 * seen.axes[..., 2]).numpy()
         return (np.linalg.norm(discs[:, :3] - spot, axis=1) < 0.1).sum()
 
-    assert np.array_equal(discs_with(True, 0.1, 1.0), memory.discs)
+    assert np.array_equal(discs_with(True, 0.1, 1.0), gather_discs([memory])[0])
     assert near_the_axis(discs_with(False, -0.1, 10.0)) > 0
     assert near_the_axis(discs_with(False, 0.3, 2.0)) == 0
 

@@ -5,20 +5,19 @@ from torch import Tensor
 
 from .constants import constant, pick
 from .poses import rotate, unpack
-from .skeleton import DEFAULT_OFFSETS, HEAD, INTERMEDIATE, JOINTS, LEAVES, PARENTS
+from .skeleton import DEFAULT_OFFSETS, HEAD, INTERMEDIATE, JOINTS, LEAVES, PARENTS, ROOTED_PARENTS
 
 _CHAINS = torch.eye(JOINTS)  # row j marks the bones between the pelvis and joint j
 for _joint in range(1, JOINTS):
     _CHAINS[_joint] += _CHAINS[PARENTS[_joint]]
 _CHAINS[:, 0] = 0
-_BONE_FRAMES = (0, *PARENTS[1:])
 _MEANS = torch.stack([torch.eye(JOINTS)[joints].mean(0) for joints in (LEAVES, INTERMEDIATE, LEAVES + INTERMEDIATE)], 1)
 
 
 def forward_kinematics(translation: Tensor, rotations: Tensor, offsets: Tensor = DEFAULT_OFFSETS) -> Tensor:
     """Pelvis (..., 3), rotations (..., 15, 3, 3) and offsets (..., 15, 3) -> joints (..., 15, 3), metres."""
     bones = rotate(
-        pick(rotations, -3, _BONE_FRAMES),
+        pick(rotations, -3, ROOTED_PARENTS),
         constant(offsets, rotations) if offsets is DEFAULT_OFFSETS else offsets.to(rotations),
     )
     return translation.unsqueeze(-2) + constant(_CHAINS, bones) @ bones

@@ -10,7 +10,7 @@ from torch import Tensor
 from .constants import constant, pick
 from .poses import matrix_to_euler
 from .quaternions import between, from_euler, from_rodrigues, multiply, to_matrix, to_rodrigues
-from .skeleton import JOINTS, PARENTS
+from .skeleton import JOINTS, PARENTS, ROOTED_PARENTS
 
 MAX_STEP = 1.5
 """Metres that the pelvis may move in a frame, which is 6 m/s."""
@@ -35,7 +35,7 @@ _RIGHT_ARM = [
 _LEFT_ARM = [[(-high[0], low[1], -high[2]), (-low[0], high[1], -low[2]), change] for low, high, change in _RIGHT_ARM]
 _TABLE = (torch.tensor(_TRUNK + _RIGHT_ARM + _LEFT_ARM).float().deg2rad() / 4).tan().permute(1, 2, 0)[..., None]
 _MIDDLES = from_rodrigues((_TABLE[0] + _TABLE[1]) / 2)  # of q and -q, the one nearer to these is measured
-_LEAPS: list[tuple[int, ...]] = [(0, *PARENTS[1:])]
+_LEAPS: list[tuple[int, ...]] = [ROOTED_PARENTS]
 while any(further := tuple(_LEAPS[-1][joint] for joint in _LEAPS[-1])):
     _LEAPS.append(further)
 _ROUNDING = 3e-6  # without it, a body that rests at a limit would have its actions rewritten

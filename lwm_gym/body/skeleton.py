@@ -8,6 +8,7 @@ SEGMENTS = (
     "L_Shoulder", "L_UpperArm", "L_Forearm", "L_Hand",
 )  # fmt: skip
 PARENTS = (-1, 0, 1, 2, 3, 4, 5, 4, 7, 8, 9, 4, 11, 12, 13)
+ROOTED_PARENTS = (0, *PARENTS[1:])  # with the pelvis as its own, so that all can be looked up
 JOINTS = len(SEGMENTS)
 PELVIS = 0
 CHEST = 4

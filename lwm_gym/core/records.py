@@ -102,10 +102,6 @@ class Task:
         path = relative(self.poses, self.origin)
         return Context.from_path(self.images[None], path[None], self.offsets[None]).to(device)
 
-    def scene(self, device: torch.device | str) -> Scene | None:
-        """Where it takes place, if that is a simulated home."""
-        return None if self.home is None else Scene((self.home,), self.origin[None].to(device))
-
 
 class Iterate(NamedTuple):
     """What a search would have returned had it stopped after an iteration."""

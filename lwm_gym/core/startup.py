@@ -1,4 +1,4 @@
-"""Starting up makes a million objects and no garbage, and looking for garbage would take a fifth of its time."""
+"""Starting up makes many objects that last, so looking for garbage among them is wasted time."""
 
 import gc
 from collections.abc import Iterator

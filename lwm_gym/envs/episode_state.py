@@ -34,6 +34,11 @@ class EpisodeState:
         return self.batch.rules.dynamics
 
     @property
+    def goal(self) -> int:
+        """The number of the goal that it is on."""
+        return int(self.batch.goals.numbers[self.row])
+
+    @property
     def frames_left(self) -> int:
         """Until the goal's deadline. It is 0 only when the episode has ended."""
         return int(self.batch.frames_left[self.row])
@@ -75,7 +80,7 @@ class EpisodeState:
 
     @cached_property
     def _alone(self) -> Episodes:
-        return self.batch.rows([self.row]) if len(self.batch) > 1 else self.batch
+        return self.batch.rows([self.row])
 
     def shown_to(self, model: WorldModel, context: Context) -> Context:
         """A `context` of this episode as `model` may know it: with the scene only if it is an oracle."""

@@ -17,6 +17,7 @@ from ..core.noise import seeded_noise
 from ..core.protocols import FIDELITIES, Fidelity
 from ..core.records import Context, Task
 from ..core.torch_defaults import torch_defaults
+from ..envs.episodes import shown_to
 from ..envs.unwrapping import unwrap
 from ..loading.parts import WorldModelLike, load_world_model
 from ..tasks.shape import TaskShape
@@ -80,7 +81,7 @@ def check_world_model(
         where = _device_of(world_model) if device is None else runtime.device
         shape = TaskShape(world_model.camera, world_model.image_size, world_model.context_frames, 1, 8)
         task = GeneratedTasks(shape).sample(np.random.default_rng(0))
-        context = replace(task.context(where), scene=task.scene(where) if world_model.oracle else None)
+        context = shown_to(world_model, task.context(where), [task], task.origin[None])
         actions = torch.stack([task.actions[:3], -task.actions[:3]]).to(where)
         for fidelity in fidelities:
             _check_rollouts(world_model, context, actions, fidelity)

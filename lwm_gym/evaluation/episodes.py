@@ -128,7 +128,7 @@ def run_episode(env: gym.Env[Any, Any], agent: Actor, name: str, task: Task, num
         angles[info["goal"]] = (info.get("initial_camera_angle"), info.get("camera_angle"))
         outcomes[info["goal"]] = Outcome.from_info(stages[info["goal"]], info)
     goals = len(task.goal_poses)
-    for goal in range(real.episode_state.info()["goal"], goals) if failure else ():
+    for goal in range(real.episode_state.goal, goals) if failure else ():
         final[goal] = errors_from(task, real.episode_state.pose)[goal].tolist()
         initial.setdefault(goal, final[goal])
         walked = outcomes[goal].walked if goal in outcomes else 0.0

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import roma
 import torch
@@ -24,7 +25,9 @@ _MOST_MATCHES = 192
 _LEAST_LIKENESS = 0.3
 _PATCH_ERROR = 0.04  # picture widths
 _TRIALS = 384
-_ROUNDS = ((48, 6), (48, 4), (96, 2), (96, 2))  # pixels across, and the cameras that are kept for it
+_PROMISING = 32  # of the trials, which are refined
+_FINALISTS = 6  # of those, which go into the first round
+_ROUNDS = ((48, 4), (48, 2), (96, 2), (96, 2))  # pixels across, and the cameras that are kept after it
 _CELLS = 12  # across a picture, each of which is matched as a block
 _RADIUS = 4  # pixels that a block is moved by
 _SHARPNESS = 25.0
@@ -37,26 +40,23 @@ def locate_by_matching(
 ) -> Located:
     """As `locate`, for a `model` with an encoder."""
     lens = memory.lens
-    observed = join_frames([entry for entry in memory.entries if not entry.imagined])
+    observed = join_frames(memory.observed)
     log_depth, descriptors = model.estimate(goal[None], STANDING[None].to(here), lens)
     matches, patches = _match_descriptors(observed, descriptors[0])
     expected = (here + guesses.origins[0]) / 2
     side = descriptors.shape[-1]
     seen = pixel_rays(lens, side).to(here).view(-1, 3) * resize(log_depth, side).exp().view(-1, 1)
     cameras = Cameras.join([_draw_cameras(seen[patches], matches), guesses])
-
-    def best(cameras: Cameras, scores: Tensor, count: int) -> Cameras:
-        return cameras.rows(scores.topk(min(count, len(scores))).indices)
-
-    cameras = resect(lens, best(cameras, support(lens, cameras, matches, expected), 32), matches, expected, 8)
-    cameras = _distinct(cameras, support(lens, cameras, matches, expected), _ROUNDS[0][1])
+    promising = support(lens, cameras, matches, expected).topk(_PROMISING).indices
+    cameras = resect(lens, cameras.rows(promising), matches, expected, 8)
+    cameras = _distinct(cameras, support(lens, cameras, matches, expected), _FINALISTS)
     calls = _SEARCH_CALLS
-    for number, (size, _) in enumerate(_ROUNDS):
+    for size, kept in _ROUNDS:
         cameras = resect(lens, cameras, _match_blocks(memory, cameras, goal, size), expected, 5)
         agreed = support(lens, cameras, matches, expected) / side**2
         evidence = _agreement(memory, cameras, goal) + agreed - doubt(cameras.origins)
         calls += math.ceil(len(evidence) * (1 + (size / 64) ** 2))
-        evidence, rows = evidence.topk(min(len(evidence), _ROUNDS[min(number + 1, len(_ROUNDS) - 1)][1]))
+        evidence, rows = evidence.topk(min(len(evidence), kept))
         cameras = cameras.rows(rows)
     return Located(cameras, evidence, calls)
 
@@ -109,7 +109,7 @@ def _distinct(cameras: Cameras, scores: Tensor, count: int) -> Cameras:
 
 def _look(memory: Memory, cameras: Cameras, size: int) -> Views:
     keyframes, *rest = gather_sources([memory], cameras.origins[:, None].contiguous(), cameras.axes[:, None])
-    return warp(memory.lens, Keyframes(**vars(keyframes) | {"images": resize(keyframes.images, size)}), *rest)
+    return warp(memory.lens, replace(keyframes, images=resize(keyframes.images, size)), *rest)
 
 
 def _agreement(memory: Memory, cameras: Cameras, goal: Tensor, size: int = 48) -> Tensor:

@@ -70,20 +70,23 @@ class GeneratedTasks:
 
     def sample(self, rng: np.random.Generator, index: int | None = None) -> Task:
         """A random task, or the one numbered `index`."""
-        return self.sample_all([(rng, index)])[0]
-
-    def sample_all(self, draws: Sequence[Draw]) -> list[Task]:
-        """Random tasks come from the stock, wherever that fits."""
-        stocked = not self.errands and self.homes == UNSEEN_HOMES and stock.has_stock(self.shape)
-        if stocked and all(index is None for _, index in draws):
-            return stock.stock_tasks(self.shape, [int(rng.integers(stock.SIZE)) for rng, _ in draws])
-        if len(draws) > 1:
-            return [self.sample(*draw) for draw in draws]
-        ((rng, index),) = draws
+        if index is None and self._stocked:
+            return stock.draw_tasks(self.shape, [rng])[0]
         index = int(rng.integers(2**62)) if index is None else index
         home, poses, start = self.find(index)
         images = render(home, self.shape.camera, self.shape.image_size, poses[self.shape.frames_of(start)])[0]
-        return [self.shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)]
+        return self.shape.cut(f"actor-{index}", poses, start, images, DEFAULT_OFFSETS, home.seed)
+
+    def sample_all(self, draws: Sequence[Draw]) -> list[Task]:
+        """`sample` of each, and faster if they all come from the stock."""
+        if self._stocked and all(index is None for _, index in draws):
+            return stock.draw_tasks(self.shape, [rng for rng, _ in draws])
+        return [self.sample(*draw) for draw in draws]
+
+    @property
+    def _stocked(self) -> bool:
+        """Whether its random tasks come from the stock."""
+        return not self.errands and self.homes == UNSEEN_HOMES and stock.has_stock(self.shape)
 
     def find(self, index: int) -> tuple[Home, Tensor, int]:
         """Task number `index`: its home, the actor's poses (T, 48), and the frame that it starts at."""

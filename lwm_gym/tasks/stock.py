@@ -53,3 +53,8 @@ def stock_tasks(shape: TaskShape, numbers: Sequence[int]) -> list[Task]:
     shown = poses[:, shape.frames_of(start)]
     images = render_pictures(list(map(make_home, places)), shape.camera, shape.image_size, shown, DEFAULT_OFFSETS)
     return shape.cut_all([f"stock-{number}" for number in numbers], poses, start, images, DEFAULT_OFFSETS, places)
+
+
+def draw_tasks(shape: TaskShape, rngs: Sequence[np.random.Generator]) -> list[Task]:
+    """A random task for each of `rngs`."""
+    return stock_tasks(shape, [int(rng.integers(SIZE)) for rng in rngs])

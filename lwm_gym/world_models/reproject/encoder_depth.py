@@ -70,7 +70,7 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class DepthHead(nn.Module):
-    """It is kept shallow, because a deep one learns the look of simulated rooms."""
+    """It is shallow, to leave it little room to learn the look of simulated rooms."""
 
     def __init__(self, features: int, widths: tuple[int, ...]) -> None:
         super().__init__()

@@ -61,9 +61,9 @@ class Memory:
         return join_frames(self.entries)
 
     @property
-    def discs(self) -> np.ndarray:
-        """(D, 7): the surfaces that it knows, as `find_discs` gives them."""
-        return gather_discs([self])[0]
+    def observed(self) -> list[Entry]:
+        """The entries that were not imagined."""
+        return [entry for entry in self.entries if not entry.imagined]
 
     def choose(self, origins: Tensor, axes: Tensor) -> Tensor:
         """(N, K): the keyframes that together show most of each camera's view, and from nearest. K <= SOURCES."""
@@ -73,8 +73,8 @@ class Memory:
 
     def holds(self, camera: np.ndarray) -> bool:
         """Whether an observed frame has the same `camera` (12,)."""
-        observed = [entry.camera for entry in self.entries if not entry.imagined]
-        return bool(observed) and bool(np.abs(observed - camera).sum(1).min() < 2 * _SAME_VIEW)
+        cameras = [entry.camera for entry in self.observed]
+        return bool(cameras) and bool(np.abs(cameras - camera).sum(1).min() < 2 * _SAME_VIEW)
 
     @cached_property
     def _outline(self) -> Tensor:
@@ -101,11 +101,14 @@ def join_frames(entries: Sequence[Entry]) -> Keyframes:
 
 
 def gather_discs(memories: Sequence[Memory]) -> list[np.ndarray]:
-    """Each memory's `discs`. They are found once, and together for memories of as many observed frames."""
+    """(D, 7) each: the surfaces that a memory knows, as `find_discs` gives them.
+
+    They are found once, and together for memories of as many observed frames.
+    """
     waiting: dict[int, dict[Memory, list[Entry]]] = {}
     for memory in memories:
         if not memory._discs:
-            observed = [entry for entry in memory.entries if not entry.imagined]
+            observed = memory.observed
             waiting.setdefault(len(observed), {})[memory] = observed
     for group in waiting.values():
         frames = join_frames([entry for observed in group.values() for entry in observed])

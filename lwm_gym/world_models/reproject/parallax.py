@@ -39,7 +39,7 @@ def observe_with_parallax(model: DepthModel, camera: Camera, memory: Memory, see
     if not (new := [entry for entry in fresh if not memory.holds(entry.camera)]):
         return memory
     frames = join_frames(new)
-    earlier = [entry.frame for entry in memory.entries if not entry.imagined][-_RECENT:]
+    earlier = [entry.frame for entry in memory.observed[-_RECENT:]]
     side = _FINENESS * frames.nearness.shape[-1]
     pool = Keyframes.join([replace(part, images=resize(part.images, side)) for part in (frames, *earlier)])
     likeness = torch.stack([_sweep(camera.lens, pool, number) for number in range(len(frames))])
