@@ -1,34 +1,32 @@
 #!/usr/bin/env bash
-# Rebuilds every bundled model. Run it again to resume. It is sized for a GPU and 16 cores.
+# Rebuilds every bundled model. Run it again to resume.
 # Usage: scripts/rebuild_weights.sh MOCAP WORK [options for every `lwm train`, such as --bfloat16]
-# STAGES="data depth" runs only those. Stages that do not read each other's results can run at the same time.
+# LONGER=20 trains the world models 20 times as long, for a GPU. Under `timeout 600`, repeat it until it succeeds.
 set -euo pipefail
-mocap=$1 work=$2 options=("${@:3}")
+mocap=$1 work=$2 longer=${LONGER:-1}
+shift 2
 
-train() { lwm train "$1" --out "$work/$2" "${@:3}" "${options[@]}"; }
-in_homes() { train "$1" "$2" --val "$work/val" --save-every 1000 --data "$work/mocap" "$work/actor" "${@:3}"; }
+lwm data import "$mocap/train" --out "$work/mocap" --replays 12
+lwm data import "$mocap/val" --out "$work/val" --replays 2
+lwm data generate --out "$work/actor" --recordings 600 --frames 120
 
-data() {
-    lwm data import "$mocap/train" --out "$work/mocap" --replays 12
-    lwm data import "$mocap/val" --out "$work/val" --replays 2 --homes unseen
-    lwm data generate --out "$work/actor" --recordings 4000 --frames 56 --home-count 4000
-}
+shared=(--data "$work/mocap" "$work/actor" --val "$work/val" "$@")
+lwm train policy --no-vary "${shared[@]}" --out "$work/policy"
+lwm train policy --steps 2000 --batch-size 192 --learning-rate 1e-3 "${shared[@]}" --out "$work/policy-varied" \
+    --init "$work/policy"
+lwm train depth --steps $((7000 * longer)) "${shared[@]}" --out "$work/depth"
+lwm train world-model --steps $((5000 * longer)) "${shared[@]}" --out "$work/peva" --guide "$work/depth"
+lwm train world-model --steps $((3000 * longer)) --learning-rate 1e-3 "${shared[@]}" --out "$work/peva-sharp" \
+    --init "$work/peva" --perceptual
 
-depth() {
-    in_homes depth depth --steps 9000 --batch-size 384 --widths 24 64 112 160 --idle-weight 1 --workers 8
-}
+# The head policy has little use for pictures or homes, so it takes a tiny encoder and fewer replays.
+lwm data import "$mocap/train" --out "$work/few-replays" --replays 2
+lwm data generate --out "$work/short-actor" --recordings 115 --frames 120
+lwm train policy --model.goal head --model.waypoint-masking 0 --model.width 96 --model.unet-widths 64 96 \
+    --model.encoder-options.patch-size 64 --model.encoder-options.embed-dim 8 --steps 2500 --batch-size 128 \
+    --data "$work/few-replays" "$work/short-actor" --val "$work/val" "$@" --out "$work/head"
 
-head() { # it has little use for pictures, so it takes a tiny encoder
-    in_homes policy head --model.goal head --model.waypoint-masking 0 --model.width 96 --model.unet-widths 64 96 \
-        --model.encoder-options.patch-size 64 --model.encoder-options.embed-dim 8 --steps 4000 --workers 5
-}
-
-real() {
-    lwm data generate --out "$work/varied" --varied --recordings 500 --frames 10 --image-size 224 --home-count 500
-    train depth real --encoder vit_small_patch14_dinov2.lvd142m --widths 96 32 --steps 2500 --batch-size 16 \
-        --idle-weight 1 --data "$work/varied"
-}
-
-for stage in ${STAGES:-data depth head real}; do
-    "$stage"
-done
+lwm data generate --out "$work/varied" --varied --recordings 500 --frames 10 --image-size 224 --home-count 500
+lwm train depth --encoder vit_small_patch14_dinov2.lvd142m --widths 96 32 --steps 2500 --batch-size 16 --idle-weight 1 \
+    --data "$work/varied" "$@" --out "$work/real"
+python "$(dirname "$0")/bundle.py" "$work"/{policy-varied,head,depth,peva-sharp,real}
