@@ -24,17 +24,19 @@ class Caution:
             raise ValueError(f"caution must be 0 or more, got {weight!r}")
         self.weight = weight
         self._masked = torch.full((1, action_size), MASKED)
+        self._usual_ends: Tensor | None = None
 
-    def begin(self, lookahead: Lookahead, outlook: Outlook, seed: int) -> None:
-        """Work out the two usual ends, before a search."""
-        if self.weight:
+    def begin(self, lookahead: Lookahead, outlook: Outlook, seed: int, needed: bool) -> None:
+        """Work out the two usual ends, before a search. It is not `needed` for one that knows where to go."""
+        self._usual_ends = None
+        if self.weight and needed:
             pose = outlook.situation.state.pose
             carried_on = integrate(pose, lookahead.lift(outlook, self._masked, seed))[:, -1]
             self._usual_ends = torch.cat([pose, carried_on])
 
     def adjust(self, costs: Tensor, ends: Tensor) -> Tensor:
         """The costs (N,) of plans that end in the poses `ends` (N, 48), in the episode frame."""
-        if not self.weight:
+        if self._usual_ends is None:
             return costs
         detour = mje(ends[:, None], self._usual_ends)[..., 2].amin(1)
         return costs + self.weight * costs.abs() * detour.to(costs)

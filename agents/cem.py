@@ -1,5 +1,6 @@
 """The cross-entropy method."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,8 +34,13 @@ class CEMAgent(SearchAgent):
         self._widens = elites is None
         check_count("elites", self.elites, 1, self.samples)
 
+    @property
+    def elite_count(self) -> int:
+        """In the present search, whose population may be fewer than `samples`."""
+        return math.ceil(self.elites * self.population / self.samples)
+
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
-        count = min(self.elites, len(costs))
+        count = min(self.elite_count, len(costs))
         noise = 0.0
         if self._widens and isinstance(belief, _Belief):
             is_last_winner = (candidates == belief.seeds).reshape(len(costs), -1).all(1)

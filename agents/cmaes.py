@@ -34,9 +34,9 @@ class CMAAgent(SearchAgent):
         if not isinstance(belief, _Strategy):
             mean = candidates[: max(1, len(candidates) // 16)].mean(0)
             return _Strategy(mean, belief.std, strategy=self._start(mean.ravel(), belief.std.ravel()))
-        lost = self.samples - len(costs)  # the mean, ranked last, stands in for candidates with no finite cost
+        lost = self.population - len(costs)  # the mean, ranked last, stands in for candidates with no finite cost
         plans = [plan.ravel() for plan in (*candidates, *[belief.mean] * lost)]
-        belief.strategy.tell(plans, list(range(self.samples)))
+        belief.strategy.tell(plans, list(range(self.population)))
         mean = np.reshape(belief.strategy.result.xfavorite, belief.mean.shape).clip(-1, 1)
         return _Strategy(mean, belief.std, strategy=belief.strategy)
 
@@ -44,8 +44,8 @@ class CMAAgent(SearchAgent):
         with warnings.catch_warnings(action="ignore"):  # about plotting
             import cma  # here, because it takes a second
 
-        options = {"popsize": self.samples, "CMA_stds": std, "CMA_diagonal": len(mean) > _MOST_CORRELATED}
+        options = {"popsize": self.population, "CMA_stds": std, "CMA_diagonal": len(mean) > _MOST_CORRELATED}
         quiet = {"verbose": -9, "seed": np.nan, "randn": lambda *shape: self.rng.standard_normal(shape)}
         return cma.CMAEvolutionStrategy(
-            mean, 0.5, options | quiet | {"CMA_mu": max(2, self.samples // 4), "CMA_mirrors": 0, "CMA_active": False}
+            mean, 0.5, options | quiet | {"CMA_mu": max(2, self.population // 4), "CMA_mirrors": 0, "CMA_active": False}
         )

@@ -59,7 +59,10 @@ class GradientAgent(SearchAgent):
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
         """Chooses the starts."""
-        return _Descent(candidates[0], belief.std, plans=candidates[: self.starts], cost=costs[0])
+        return _Descent(candidates[0], belief.std, plans=candidates[: self._count_starts()], cost=costs[0])
+
+    def _count_starts(self) -> int:
+        return max(1, self.starts * self.population // self.samples)
 
     @torch_defaults(grad=True)
     def minimise(
@@ -68,7 +71,7 @@ class GradientAgent(SearchAgent):
         trace = super().minimise(cost, belief, samples, 1)
         first = trace[0].belief
         assert isinstance(first, _Descent)
-        steps = samples * (iterations - 1) // (GRADIENT_CALLS * self.starts)
+        steps = samples * (iterations - 1) // (GRADIENT_CALLS * self._count_starts())
         spread = torch.from_numpy(first.std)
         scaled = (torch.from_numpy(first.plans) / spread).requires_grad_()
         optimiser = torch.optim.Adam([scaled], self.learning_rate, betas=(0.5, 0.9), eps=1e-12)

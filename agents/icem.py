@@ -34,7 +34,7 @@ class ICEMAgent(CEMAgent):
         return ColouredPrior(prior.mean, prior.std, prior.examples)
 
     def update(self, belief: Prior, candidates: np.ndarray, costs: np.ndarray) -> Prior:
-        elites = candidates[: self.elites]
+        elites = candidates[: self.elite_count]
         mean = _MOMENTUM * belief.mean + (1 - _MOMENTUM) * elites.mean(0)
         std = _MOMENTUM * belief.std + (1 - _MOMENTUM) * elites.std(0)
         return ColouredPrior(mean, std, seeds=elites[: round(_KEPT_ELITES * len(elites))])

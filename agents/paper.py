@@ -19,7 +19,7 @@ class PaperCEMAgent(SearchAgent):
     """
 
     def __init__(self, env: gym.Env[Any, Any], seed: int | None = None, **search: Any) -> None:
-        super().__init__(env, seed, **{"fidelity": "reference", "caution": 0, **search})
+        super().__init__(env, seed, **{"fidelity": "reference", "caution": 0, "locate": False, **search})
 
     def begin(self, prior: Prior) -> Prior:
         ones = np.ones_like(prior.mean)

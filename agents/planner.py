@@ -1,8 +1,10 @@
 """Connects the search loop to an env, through a `Lookahead` alone."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -20,6 +22,9 @@ from lwm_gym.envs.lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead, Ou
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.loading.parts import CostLike, WorldModelLike
+from lwm_gym.locating.registration import Cameras
+from lwm_gym.objectives.rotation import RotationCost
+from lwm_gym.planning.guide import LOCATING_CALLS, Course, Guide
 from lwm_gym.policy.lifting import Lifting
 
 from .base import Agent
@@ -32,6 +37,9 @@ class SearchAgent(Agent):
 
     A subclass writes `update`, and may change the belief that the search starts from in `begin`.
 
+    With the default cost, a model that has depth and a budget of `LOCATING_CALLS`, it first locates the goal. It then
+    plans 8 frames at a time, by the distance from where the way there leads, with the calls that are left.
+
     Args:
         repeats: Rollouts per candidate, whose costs are averaged, for models that are noisy.
         replan_every: Env steps before planning again, warm-started from the rest of the plan. By default, never.
@@ -43,6 +51,8 @@ class SearchAgent(Agent):
         waypoints: The only ones to search, as in "pelvis+head". The others stay masked.
         search_mode: The action mode to search in, if not the env's. "waypoint" can drive a joint-mode env, which
             then executes exactly the joint actions of the best candidate.
+        locate: Set it to False to compare pictures alone, in any model.
+        head_policy: The policy that completes a body from where the goal's head is. It has `goal="head"`.
     """
 
     def __init__(
@@ -61,6 +71,8 @@ class SearchAgent(Agent):
         caution: float | None = None,
         common_noise: bool = False,
         waypoints: str | Sequence[str] | None = None,
+        locate: bool = True,
+        head_policy: str | Path = "head-mini",
     ) -> None:
         super().__init__(env, seed, replan_every=replan_every)
         check_count("samples", samples, 1, MAX_CANDIDATES)
@@ -89,6 +101,23 @@ class SearchAgent(Agent):
             raise ValueError("a waypoint-mode env cannot execute joint actions; make it with action_mode='joint'")
         self.trace: list[Iteration] = []
         """The last plan's iterations."""
+        self.population = samples
+        """The candidates an iteration of the present search, which are fewer if locating took some of the calls."""
+        self.found: bool | None = None
+        """Whether the last plan located the goal; None if it did not try."""
+        self._guide = None
+        if locate and samples * iterations >= LOCATING_CALLS and self.follows_guide():
+            self._guide = Guide.make(env, self.lookahead, head_policy)
+        if self._guide:
+            self.trained_on |= self._guide.trained_on
+
+    def follows_guide(self) -> bool:
+        """Whether the distance from a located goal may stand in for the cost, which holds for the default one."""
+        return type(self.lookahead.dynamics.objective) is RotationCost
+
+    def reset(self, seed: int | None = None) -> None:
+        super().reset(seed)
+        self._goal_cameras: dict[int, tuple[Tensor, Cameras]] = {}  # each row's goal image, and where it was found
 
     def begin(self, prior: Prior) -> Prior:
         """The first belief, from the action space's prior over whole plans (steps, A)."""
@@ -100,19 +129,40 @@ class SearchAgent(Agent):
 
     def notice(self, observation: Observation) -> None:
         self.remember(self.lookahead, observation)
+        if self._guide and self._guide.survey:
+            self.remember(self._guide.survey, observation)
 
     def plan(self, observation: Observation) -> np.ndarray:
-        return self.search_plan(self.remember(self.lookahead, observation), self.samples, self.iterations)
-
-    def search_plan(self, outlook: Outlook, samples: int, iterations: int) -> np.ndarray:
-        """Env actions (steps, A) from a search of this size."""
-        lifted = self.search_mode != self.action_mode
-        if lifted:
+        outlook = self.remember(self.lookahead, observation)
+        if self.search_mode != self.action_mode:
             self.check_whole_actions(outlook)
-        self._caution.begin(self.lookahead, outlook, self.draw_seed())
+        return self.search_along(outlook, self.ask_guide(observation, outlook), self.iterations)
+
+    def ask_guide(self, observation: Observation, outlook: Outlook) -> Course:
+        """The way to the goal, or to look for it. It is empty if the agent does not locate."""
+        if not (guide := self._guide):
+            return Course()
+        goal = outlook.moment.goal_image
+        last_goal, camera = self._goal_cameras.pop(self._row, (goal, None))
+        surveyed = self.remember(guide.survey, observation) if guide.survey else outlook
+        course = guide.course(outlook, surveyed, camera if last_goal.equal(goal) else None, self.rng)
+        if course.camera:
+            self._goal_cameras[self._row] = (goal, course.camera)
+        self.model_calls += course.calls
+        self.found = course.found
+        return course
+
+    def search_along(self, outlook: Outlook, course: Course, iterations: int) -> np.ndarray:
+        """Env actions (steps, A) that follow `course`; or without one, whose last picture is most like the goal's."""
+        self.population = max(1, self.samples - math.ceil(course.calls / self.iterations))
+        if self._guide and course.motion is not None:
+            outlook = self._guide.aim(outlook, course.motion)
+        lifted = self.search_mode != self.action_mode
+        self._caution.begin(self.lookahead, outlook, self.draw_seed(), needed=course.motion is None)
         belief = self.begin(self.lookahead.prior(outlook))
         if self.unused_plan is not None and not lifted:
-            belief = replace(belief, mean=self.unused_plan.astype(np.float64))
+            kept = self.unused_plan[: len(belief.mean)]
+            belief = replace(belief, mean=np.concatenate([kept, belief.mean[len(kept) :]]))
         motions = []
 
         def cost(plans: Tensor) -> Tensor:
@@ -121,7 +171,7 @@ class SearchAgent(Agent):
                 motions.append(joint_actions)
             return costs
 
-        self.trace = self.minimise(cost, belief, samples, iterations)
+        self.trace = self.minimise(cost, belief, self.population, iterations)
         means = self._masked(torch.from_numpy(np.stack([iteration.belief.mean for iteration in self.trace]))).numpy()
         self.iterates = [
             Iterate(joint_action(motions[number][row]) if lifted else mean, least)

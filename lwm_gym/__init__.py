@@ -15,10 +15,10 @@ if TYPE_CHECKING:
     from .envs.lifted_ego import LiftedEgoEnv
     from .envs.lookahead import Lookahead
     from .envs.recording import RecordEpisodes
-    from .envs.scoring import Scorer
     from .envs.vector import LiftedEgoVectorEnv
     from .evaluation.checks import check_agent, check_world_model
     from .objectives.base import Objective
+    from .planning.scoring import Scorer
     from .policy.lifting import Lifting
     from .world_models.base import WorldModel
 
@@ -30,7 +30,7 @@ _MODULES = {
     "Lookahead": "envs.lookahead",
     "Objective": "objectives.base",
     "RecordEpisodes": "envs.recording",
-    "Scorer": "envs.scoring",
+    "Scorer": "planning.scoring",
     "WorldModel": "world_models.base",
     "check_agent": "evaluation.checks",
     "check_world_model": "evaluation.checks",

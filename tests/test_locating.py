@@ -8,7 +8,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lwm_agents import GradientAgent, RefineAgent
-from lwm_agents.motions import end_in, move_head
 from lwm_gym import Objective, check_agent
 from lwm_gym.body.camera import Camera
 from lwm_gym.body.kinematics import head_frame, joint_positions
@@ -18,6 +17,7 @@ from lwm_gym.body.success import SUCCESS_HAND
 from lwm_gym.loading.registry import HEAD_POLICIES
 from lwm_gym.locating.hands import place_arms, reach
 from lwm_gym.objectives.rotation import RotationCost
+from lwm_gym.policy.motions import end_in, move_head
 from lwm_gym.sim.arms import draw_arms, render_arms
 
 SEEDS = st.integers(0, 2**31)

@@ -141,7 +141,11 @@ class Dynamics:
             state = rollouts[-1].states[-1]
             context = self._context_after(context, rollouts[-1])
             encoded = self.lifting.encode(context)
-        rollouts.append(self._rollout(state, encoded, plans[:, -1], noises[-1], 1))
+        if situation.score.objective.needs_states:
+            rollouts.append(self._rollout(state, encoded, plans[:, -1], noises[-1], 1))
+        else:
+            moved = self.world_model.move(state, self.lifting.lift(encoded, plans[:, -1], noises[-1]))
+            rollouts.append(Rollout(moved.poses, moved.joint_actions, moved.contacts, [], self.world_model))
         costs = situation.score(rollouts[-1]) + sum(map(situation.score.running, rollouts[:-1]))
         return ScoredPlans(costs, _trajectory(rollouts))
 

@@ -111,6 +111,11 @@ class Lookahead:
             score = self.dynamics.objective.bind(model, moment.goal_image)
         return Outlook(moment, Situation(state, moment.context, score))
 
+    @property
+    def waypoint_prior(self) -> Prior:
+        """Over one action (A,) of the env's policy, whatever the action mode."""
+        return self._env.policy.prior
+
     def prior(self, outlook: Outlook) -> Prior:
         """The prior over plans (steps, A) that last until the goal's deadline."""
         steps = math.ceil(outlook.moment.frames_left / self.dynamics.lifting.frames)

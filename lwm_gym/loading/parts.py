@@ -62,7 +62,7 @@ def load_policy(policy: PolicyLike, camera: Camera, runtime: Runtime) -> Lifting
     if isinstance(found, Lifting):
         return found
     if isinstance(found, Policy):
-        return WaypointLifting(found, camera)
+        return WaypointLifting(found, camera, WORLD_MODELS.load("reproject", runtime) if found.config.reaches else None)
     _require(found, "policy", "Lifting", ("frames", "context_frames", "prior", "lift"))
     return PlainLifting(found)
 

@@ -39,7 +39,7 @@ def reach(poses: Tensor, offsets: Tensor, hands: Tensor, wrists: Tensor, swivels
     The elbow points as it did, turned by `swivels` (N,) radians about the line from shoulder to wrist.
     """
     position, rotations = unpack(poses)
-    rows = torch.arange(len(poses))
+    rows = torch.arange(len(poses), device=hands.device)
     joints = forward_kinematics(position, rotations, offsets)
     shoulder, elbow, wrist = (joints[rows, hands - back] for back in (2, 1, 0))
     upper = (elbow - shoulder).norm(dim=1, keepdim=True)

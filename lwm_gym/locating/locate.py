@@ -45,8 +45,7 @@ def locate(
     and floors match in many places, and it settles which.
     """
     lens = memory.lens
-    goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
-    log_depth = model.depth(goal[None], STANDING[None].to(goal))[0, 0].clamp(-3, 3)
+    goal, log_depth = _with_depth(model, goal)
     swept = sweep(lens, memory.keyframes, goal, log_depth, here, count=12)
     turned = _turn_to_match(memory, goal)
     keyframes = _showing(memory, Cameras.join([swept, turned]))
@@ -64,6 +63,20 @@ def locate(
     cameras, evidence = best(fine, fine.refine(cameras, steps=4, slack=1), count=3)
     calls = SWEEP_CALLS + math.ceil(SMALL_PICTURE_CALLS * (coarse.comparisons + fine.comparisons))
     return Located(cameras, evidence, calls)
+
+
+@torch.no_grad()
+def relocate(model: DepthModel, memory: Memory, goal: Tensor, camera: Cameras) -> Located:
+    """As `locate`, from one `camera` that is nearly right."""
+    fine = Registration(memory.lens, _showing(memory, camera), *_with_depth(model, goal), 32)
+    camera = fine.refine(fine.refine(camera, steps=4, slack=1.5), steps=3, slack=1)
+    return Located(camera, fine.evidence(camera), 1 + math.ceil(SMALL_PICTURE_CALLS * fine.comparisons))
+
+
+def _with_depth(model: DepthModel, goal: Tensor) -> tuple[Tensor, Tensor]:
+    """A uint8 `goal` at the network's size in [0, 1], and its log depth (g, g)."""
+    goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
+    return goal, model.estimate(goal[None], STANDING[None].to(goal), model.config.camera.lens).log_depth[0]
 
 
 def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:

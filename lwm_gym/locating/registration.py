@@ -24,7 +24,7 @@ class Cameras(NamedTuple):
     axes: Tensor  # (S, 3, 3) as columns
     log_scales: Tensor  # (S,) of the factor that corrects the goal's predicted depth
 
-    def rows(self, rows: Tensor) -> "Cameras":
+    def rows(self, rows: Tensor | slice) -> "Cameras":
         """Those numbered `rows`."""
         return Cameras(*(part[rows] for part in self))
 

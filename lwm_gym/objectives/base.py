@@ -18,6 +18,8 @@ class Objective(Part, ABC):
 
     needs_pictures: bool = True
     """Whether it reads `Rollout.frames`, which a model that predicts only features does not have."""
+    needs_states: bool = True
+    """If not, it reads only poses, actions and contacts, and a plan's last action is spared all predicting."""
     needs_every_state: bool = False
     """Whether `running_costs` reads the states or pictures along the way, and not just the poses and actions."""
     image_size: int | None = None

@@ -45,6 +45,8 @@ class PolicyConfig:
     """The share of training windows that lose 1 to 4 of their waypoints."""
     goal_masking: float = 0.0
     """The share that lose the goal's tokens altogether. If above 0, that is what "unconditioned" means."""
+    reaches: bool = False
+    """In simulated homes, a hand's waypoint that is given alone on a thing nearby puts the hand there, by geometry."""
     width: int = 144
     layers: int = 2
     heads: int = 4
@@ -77,6 +79,8 @@ class PolicyConfig:
             raise ValueError("the nomad architecture takes goal 'image' and pose_input 'none', and trains its encoders")
         if self.waypoint_input == "dots" and self.goal != "waypoints":
             raise ValueError("dots can show only 2-D waypoints; set waypoint_input to 'coordinates'")
+        if self.reaches and self.goal != "waypoints":
+            raise ValueError("only a policy on 2-D waypoints needs depth to reach; leave reaches out")
         check_encoder(self.encoder)
         # timm would open files for some of its options.
         for name, value in self.encoder_options.items():

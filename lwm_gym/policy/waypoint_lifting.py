@@ -10,8 +10,10 @@ from ..body.waypoints import MASKED, to_waypoints, visible
 from ..core.images import resize, through_lens, to_uint8
 from ..core.noise import Noise
 from ..core.records import Context
+from ..world_models.reproject.depth import DepthModel
 from .lifting import Lifting
 from .model import Policy
+from .reaching import reach_for_surfaces
 
 
 def move_waypoints(actions: Tensor, source: Camera, target: Camera) -> Tensor:
@@ -23,11 +25,11 @@ def move_waypoints(actions: Tensor, source: Camera, target: Camera) -> Tensor:
 
 
 class WaypointLifting(Lifting):
-    """`weights` as the lifting of a world model that sees through `camera`."""
+    """`weights` as the lifting of a world model that sees through `camera`. With `depth`, it reaches for things."""
 
     weights: Policy
 
-    def __init__(self, weights: Policy, camera: Camera) -> None:
+    def __init__(self, weights: Policy, camera: Camera, depth: DepthModel | None = None) -> None:
         config = weights.config
         if not config.waypoint_size or config.output != "actions":
             raise ValueError(
@@ -40,6 +42,7 @@ class WaypointLifting(Lifting):
             )
         self.weights = weights
         self.camera = camera
+        self._depth = depth
         self.frames = weights.frames
         self.context_frames = weights.context_frames
         self.waypoint_size = config.waypoint_size
@@ -53,7 +56,7 @@ class WaypointLifting(Lifting):
             self.prior = replace(self.prior, mean=examples.mean(0), std=examples.std(0), examples=examples)
 
     def with_camera(self, camera: Camera) -> "WaypointLifting":
-        return self if camera == self.camera else WaypointLifting(self.weights, camera)
+        return self if camera == self.camera else WaypointLifting(self.weights, camera, self._depth)
 
     def encode(self, context: Context) -> Context:
         if (own := self.weights.config.camera) != self.camera:
@@ -68,4 +71,7 @@ class WaypointLifting(Lifting):
     def lift(self, context: Context, actions: Tensor, noise: Noise) -> Tensor:
         if self.camera != self.weights.config.camera:
             actions = move_waypoints(actions, self.camera, self.weights.config.camera)
-        return self.weights.lift(context, actions, noise)
+        joint_actions = self.weights.lift(context, actions, noise)
+        if self._depth and self._depth.config.camera == self.camera == self.weights.config.camera:
+            return reach_for_surfaces(self._depth, context, actions.reshape(len(actions), 4, 2), joint_actions)
+        return joint_actions

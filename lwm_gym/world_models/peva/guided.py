@@ -14,11 +14,10 @@ from ...core.noise import Noise
 from ...core.protocols import Fidelity
 from ...core.records import Context
 from ...sim.arms import draw_arms
-from ..base import State, Trajectory, WorldModel
+from ..base import State, Trajectory
 from ..reproject.keyframes import Keyframes
 from ..reproject.memory import make_entries
-from ..reproject.model import Memories, Reproject
-from ..reproject.stopping import stop_at_surfaces
+from ..reproject.model import Memories, Remembering, Reproject
 from ..reproject.warping import Views
 from .model import Peva
 
@@ -47,14 +46,12 @@ def _shrink(images: Tensor, size: int) -> Tensor:
     return adaptive_avg_pool2d(images.flatten(0, -4), size).unflatten(0, images.shape[:-3])
 
 
-class GuidedPeva(WorldModel):
+class GuidedPeva(Remembering):
     """The network works at its own size, and changes only what no keyframe shows, so the rest keeps every detail.
 
     At any fidelity but "fast", what it makes up joins the memory, and so stays where it was put.
     """
 
-    differentiable = True
-    constrained = True
     weights: Peva
 
     def __init__(self, weights: Peva, image_size: int | None = None, camera: Camera | None = None) -> None:
@@ -85,10 +82,8 @@ class GuidedPeva(WorldModel):
         earlier = self._small(frames[:, :1]).repeat(1, window, 1, 1, 1) if latent is None else latent.recent
         return GuidedLatent(memories, self._slide(earlier, frames), frames[:, -1])
 
-    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
-        """The surfaces that it has observed stop the body. Those that it made up do not."""
-        free = super().move(state, joint_actions)
-        return stop_at_surfaces(state.latent.memories, self.camera, state, free) if self.constrained else free
+    def memories(self, state: State) -> Memories:
+        return state.latent.memories
 
     def advance(
         self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int

@@ -1,5 +1,6 @@
 """The `reproject` world model: remembered frames, moved to the new camera by their predicted depth."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -30,11 +31,26 @@ def _any_camera_depth(device: torch.device) -> DepthModel:
     return load_checkpoint(BUNDLED / "reproject-real", DepthModel).to(device)
 
 
-class Reproject(WorldModel):
-    """Its latent is `Memories`. It imagines nothing, so a rollout leaves them as they are and decoding is the work."""
+class Remembering(WorldModel):
+    """A model that keeps keyframes, in which a planner can find where a goal image was taken."""
 
     differentiable = True
     constrained = True
+    depth_model: DepthModel
+
+    @abstractmethod
+    def memories(self, state: State) -> Memories:
+        """The keyframes of each row of `state`."""
+
+    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
+        """The surfaces that it has observed stop the body. Any that it made up do not."""
+        free = super().move(state, joint_actions)
+        return stop_at_surfaces(self.memories(state), self.camera, state, free) if self.constrained else free
+
+
+class Reproject(Remembering):
+    """Its latent is `Memories`. It imagines nothing, so a rollout leaves them as they are and decoding is the work."""
+
     weights: DepthModel
 
     def __init__(self, weights: DepthModel, image_size: int | None = None, camera: Camera | None = None) -> None:
@@ -42,7 +58,7 @@ class Reproject(WorldModel):
         self.image_size = image_size or weights.config.image_size
         self.context_frames = weights.config.context_frames
         self.camera = camera or weights.config.camera
-        self.depth_model: DepthModel = weights
+        self.depth_model = weights
         if self.camera != weights.config.camera and not weights.config.encoder:
             self.depth_model = _any_camera_depth(next(weights.parameters()).device)
         self.observes_in_full = bool(self.depth_model.config.encoder)
@@ -69,10 +85,8 @@ class Reproject(WorldModel):
         entries = make_entries(observe_keyframes(self.depth_model, self.camera, seen), imagined=False)
         return tuple(memory.add(entries[row * length : (row + 1) * length]) for row, memory in enumerate(memories))
 
-    def move(self, state: State, joint_actions: Tensor) -> Trajectory:
-        """The surfaces that it remembers stop the body."""
-        free = super().move(state, joint_actions)
-        return stop_at_surfaces(state.latent, self.camera, state, free) if self.constrained else free
+    def memories(self, state: State) -> Memories:
+        return state.latent
 
     def advance(
         self, state: State, trajectory: Trajectory, noise: Noise, fidelity: Fidelity, last: int

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from ..core.errors import check_count
 from ..core.torch_defaults import torch_defaults
-from .actions import check_actions
-from .lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead
-from .observations import Observation
+from ..envs.actions import check_actions
+from ..envs.lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead
+from ..envs.observations import Observation
+from .guide import Guide
 
 
 class Scorer:
@@ -20,18 +21,41 @@ class Scorer:
 
     `prior` is over plans of `shape`, which is (env steps, A). Values are clipped to [-1, 1], as the env clips them.
     `settings` are `Lookahead`'s. Costs are a NumPy array; or for plans that require a gradient, a tensor that has one.
+
+    With `locate`, it first seeks where the goal image was taken, as the built-in planners do. Plans then last 8 frames
+    at most, and their cost is the metres from where the way there has got to. `found` says whether it was found.
     """
 
     def __init__(
-        self, env: gym.Env[Any, Any], observation: Observation, seed: int | None = None, **settings: Any
+        self,
+        env: gym.Env[Any, Any],
+        observation: Observation,
+        seed: int | None = None,
+        *,
+        locate: bool = False,
+        **settings: Any,
     ) -> None:
         self._lookahead = Lookahead(env, **settings)
         self._outlook = self._lookahead.observe(observation)
         self._rng = np.random.default_rng(seed)
         self.prior = self._lookahead.prior(self._outlook)
+        self.model_calls = 0
+        self.found: bool | None = None
+        if locate:
+            self._locate(env, observation)
         self.shape = self.prior.mean.shape
         self.size = self.prior.mean.size
-        self.model_calls = 0
+
+    def _locate(self, env: gym.Env[Any, Any], observation: Observation) -> None:
+        if not (guide := Guide.make(env, self._lookahead)):
+            raise ValueError("locating needs a world model with depth and a cost on pictures; leave `locate` out")
+        surveyed = guide.survey.observe(observation) if guide.survey else self._outlook
+        course = guide.course(self._outlook, surveyed, None, self._rng)
+        self.model_calls = course.calls
+        self.found = course.found
+        if course.motion is not None:
+            self._outlook = guide.aim(self._outlook, course.motion)
+            self.prior = self._lookahead.prior(self._outlook)
 
     @overload
     def __call__(self, plans: Tensor) -> Any: ...

@@ -6,23 +6,30 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lwm_gym.body.kinematics import head_frame
-from lwm_gym.body.skeleton import FPS
-from lwm_gym.core.records import Context
-from lwm_gym.policy.model import Policy
-
-from .motions import move_head, yaw_matrix
+from ..body.kinematics import head_frame
+from ..body.skeleton import FPS
+from ..core.records import Context
+from ..policy.model import Policy
+from ..policy.motions import move_head, yaw_matrix
 
 _PACE = 1.5  # metres a second, unless the deadline asks for more
 _LOOK_AHEAD = 0.8  # metres along the route, to the place that the head faces on the way
 _STRAIGHT = 0.7  # metres; a shorter route has nothing to go round
 
 
-def walk(policy: Policy, context: Context, route: np.ndarray, place: Tensor, axes: Tensor, most_motions: int) -> Tensor:
+def walk(
+    policy: Policy,
+    context: Context,
+    route: np.ndarray,
+    place: Tensor,
+    axes: Tensor,
+    most_motions: int,
+    pace: float = _PACE,
+) -> Tensor:
     """(motions × T, 48): along `route` (L, 2), to end with the head joint at `place` (3,) with `axes` (3, 3)."""
     distances = np.append(0, np.linalg.norm(np.diff(route, axis=0), axis=1).cumsum())
     length = distances[-1]
-    motions = min(most_motions, max(1, math.ceil(length / (_PACE * policy.frames / FPS))))
+    motions = min(most_motions, max(1, math.ceil(length / (pace * policy.frames / FPS))))
 
     def along(metres: float | np.ndarray) -> Tensor:
         return place.new_tensor(np.stack([np.interp(metres, distances, values) for values in route.T], -1))

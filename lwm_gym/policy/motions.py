@@ -1,20 +1,15 @@
 """Whole-body motions that end with the head where it is asked to be. Poses are in the episode frame."""
 
-import math
-
 import roma
 import torch
 from torch import Tensor
 
-from lwm_gym.body.kinematics import forward_kinematics
-from lwm_gym.body.poses import euler_to_matrix, integrate, pack, rotate, unpack
-from lwm_gym.body.skeleton import HEAD
-from lwm_gym.core.noise import seeded_noise
-from lwm_gym.core.records import Context
-from lwm_gym.policy.model import Policy
-
-_GLANCE = math.radians(95)
-_AT_REST = 0.03  # metres a frame
+from ..body.kinematics import forward_kinematics
+from ..body.poses import euler_to_matrix, integrate, pack, rotate, unpack
+from ..body.skeleton import HEAD
+from ..core.noise import seeded_noise
+from ..core.records import Context
+from .model import Policy
 
 
 def ease(frames: int, like: Tensor) -> Tensor:
@@ -49,19 +44,3 @@ def move_head(policy: Policy, context: Context, places: Tensor, axes: Tensor) ->
     rotations[:, HEAD] = axes
     misses = places - forward_kinematics(positions, rotations, context.offsets)[:, HEAD]
     return end_in(paths, pack(positions + misses, rotations))
-
-
-def turn_on_the_spot(pose: Tensor, angles: Tensor) -> Tensor:
-    """(T, 48): the body at `pose` (48,), turned to the left by each of `angles` (T,) radians."""
-    position, rotations = unpack(pose)
-    return pack(position.expand(len(angles), -1), yaw_matrix(angles.to(pose))[:, None] @ rotations)
-
-
-def glance(pose: Tensor, frames: int) -> Tensor:
-    """(frames, 48): from `pose` (48,) to the left, to the right, and back."""
-    return turn_on_the_spot(pose, _GLANCE * (math.tau * torch.arange(1, frames + 1) / frames).sin())
-
-
-def is_at_rest(context: Context) -> bool:
-    """Whether the pelvis has barely moved in the last frame."""
-    return bool(context.poses[0, -2, :3].norm() < _AT_REST)

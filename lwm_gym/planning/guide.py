@@ -1,0 +1,168 @@
+"""Works out where a goal image was taken, and has the planning model check the way there."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+import torch
+from torch import Tensor
+
+from ..body.poses import actions_along, integrate
+from ..body.waypoints import MASKED
+from ..core.images import resize, to_float
+from ..core.torch_defaults import torch_defaults
+from ..envs.actions import joint_action
+from ..envs.lookahead import Lookahead, Outlook
+from ..envs.unwrapping import unwrap
+from ..loading.registry import HEAD_POLICIES, WORLD_MODELS
+from ..locating.registration import Cameras
+from ..objectives.base import NoCost
+from ..objectives.located import LocatedCost
+from ..policy.model import Policy
+from ..world_models.reproject.model import Remembering, Reproject
+from .exploring import explore
+from .finding import Finder
+
+LOCATING_CALLS = 384
+"""The least budget with which a planner locates the goal. That takes up to 260 calls."""
+_GUESSES = 64  # motions of the policy, from whose ends the goal's camera is sought
+_PROBES = 16  # of those, rolled out to learn what the cost makes of ordinary motions
+_CLEARLY_BETTER = 0.8  # times the cost of standing still and of carrying on
+_VETO = 1.5  # times the dearest probe's cost
+_ROUNDING = 0.01
+
+
+class Course(NamedTuple):
+    """What a `Guide` makes of one moment."""
+
+    cost: float = math.inf  # of where the whole way ends, in the planning model
+    motion: Tensor | None = None  # (T, 48) joint actions to follow before asking again; None if it has no advice
+    found: bool | None = None  # whether it leads to the goal; None for a cost that is not least at the goal image
+    camera: Cameras | None = None  # the goal's, if it was found
+    calls: int = 0
+
+
+class Guide:
+    """Gives courses for the outlooks of `lookahead`. A `survey` keeps the keyframes, if that one's model does not."""
+
+    def __init__(self, lookahead: Lookahead, survey: Lookahead | None, head_policy: Policy) -> None:
+        self._lookahead = lookahead
+        self._head_policy = head_policy
+        self.survey = survey
+        self.trained_on = head_policy.trained_on | (survey or lookahead).dynamics.world_model.trained_on
+
+    @classmethod
+    @torch_defaults()
+    def make(
+        cls, env: gym.Env[Any, Any], lookahead: Lookahead, head_policy: str | Path = "head-mini"
+    ) -> "Guide | None":
+        """None if the planning model has no depth, its cost reads no pictures, or the policies' motions differ."""
+        real = unwrap(env)
+        model = lookahead.dynamics.world_model
+        # The simulator knows the room, but not the depth of a goal image, so it takes that from the bundled network.
+        depth = WORLD_MODELS.load("reproject", real.runtime) if model.oracle else model.depth_model
+        if depth is None or not lookahead.dynamics.objective.needs_pictures:
+            return None
+        policy = HEAD_POLICIES.load(head_policy, real.runtime)
+        if policy.config.goal != "head" or policy.config.output != "actions":
+            raise ValueError(f"{head_policy} is no head policy; train one with `lwm train policy --model.goal head`")
+        if policy.frames != real.policy.frames:
+            return None
+        if isinstance(model, Remembering) and real.task_shape.image_size == model.image_size:
+            return cls(lookahead, None, policy)
+        surveyor = Reproject(model.with_camera(real.task_shape.camera).depth_model or depth)
+        return cls(lookahead, Lookahead(env, world_model=surveyor, cost=NoCost()), policy)
+
+    @property
+    def frames(self) -> int:
+        """The length of a course, unless the deadline comes sooner."""
+        return self._head_policy.frames
+
+    @torch_defaults(grad=False)
+    def course(self, outlook: Outlook, surveyed: Outlook, earlier: Cameras | None, rng: np.random.Generator) -> Course:
+        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is where the goal was last found."""
+        model = (self.survey or self._lookahead).dynamics.world_model
+        assert isinstance(model, Remembering)
+        finder = Finder(model, surveyed.situation.state, self._head_policy, outlook.moment, int(rng.integers(2**62)))
+        trial = _Trial(self._lookahead, outlook, rng)
+        if earlier and (finding := finder.confirm(earlier)):  # the planning model has passed this place already
+            course = Course(*trial.cheapest(finding.paths), found=True, camera=finding.camera)
+        else:
+            course = self._seek(finder, trial)
+        self._lookahead.count_calls(finder.calls)
+        motion = None if course.motion is None else course.motion[: self.frames]
+        return course._replace(motion=motion, calls=trial.calls + finder.calls)
+
+    def _seek(self, finder: Finder, trial: "_Trial") -> Course:
+        guesses = trial.guess(_GUESSES)
+        # The first two probes stand still and carry on. Costs are counted from that of the goal image itself.
+        least = trial.cost_of_goal()
+        probed = trial.costs(torch.cat([torch.zeros_like(guesses[:1]), guesses[: _PROBES - 1]])) - least
+        if not (probed.min() >= -_ROUNDING * probed.median() and probed.median() > 0):
+            return Course()
+        ordinary = integrate(trial.pose, guesses)
+        frames_left = finder.moment.frames_left
+        if finding := finder.find(ordinary[:, -1]):
+            # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
+            trusted = finding.is_sure or frames_left != self.frames
+            limit = least + float(_VETO * probed.max() if trusted else _CLEARLY_BETTER * probed[:2].min())
+            cost, motion = trial.cheapest(finding.paths)
+            if cost <= limit:
+                return Course(cost, motion, found=True, camera=finding.camera)
+        if frames_left > self.frames:
+            path = explore(self._head_policy, finder.camera, finder.moment, finder.memory)
+            return Course(*trial.cheapest([path]), found=False)
+        if frames_left < self.frames or finder.is_real:  # a photograph that matches nothing would mislead a search
+            return Course(*trial.cheapest([ordinary[0]]), found=False)
+        return Course(found=False)
+
+    def aim(self, outlook: Outlook, motion: Tensor) -> Outlook:
+        """`outlook` for plans as long as `motion` (T, 48), which are scored by how near its end they come."""
+        state = outlook.situation.state
+        camera = self._lookahead.dynamics.world_model.camera
+        score = LocatedCost().aim(camera, integrate(state.pose, motion[None])[:, -1], state.offsets)
+        moment = outlook.moment._replace(frames_left=len(motion))
+        return replace(outlook, moment=moment, situation=replace(outlook.situation, score=score))
+
+
+class _Trial:
+    """Tries motions in the planning model from one outlook, and counts the calls."""
+
+    def __init__(self, lookahead: Lookahead, outlook: Outlook, rng: np.random.Generator) -> None:
+        self._lookahead = lookahead
+        self._outlook = outlook
+        self._rng = rng
+        self.pose = outlook.situation.state.pose
+        self.calls = 0
+
+    def guess(self, count: int) -> Tensor:
+        """(count, T, 48): the joint actions of ordinary motions, of which the first carries on."""
+        waypoints = torch.from_numpy(self._lookahead.waypoint_prior.sample(self._rng, count)).clamp(-1, 1)
+        waypoints[0] = MASKED
+        return self._lookahead.lift(self._outlook, waypoints, int(self._rng.integers(2**62)))
+
+    def costs(self, motions: Tensor) -> Tensor:
+        """(N,): of joint actions (N, T, 48) in metres and radians."""
+        plans = torch.from_numpy(joint_action(motions.cpu().numpy())).clamp(-1, 1)
+        self.calls += len(plans)
+        return self._lookahead.score(self._outlook, plans, int(self._rng.integers(2**62)), "joint").costs.cpu()
+
+    def cost_of_goal(self) -> float:
+        """The cost of seeing the goal image itself."""
+        model = self._lookahead.dynamics.world_model
+        situation = self._outlook.situation
+        picture = resize(to_float(self._outlook.moment.goal_image[None, None]), model.image_size)
+        return float(situation.score.final(model.stay(situation.state).showing(picture)))
+
+    def cheapest(self, paths: list[Tensor]) -> tuple[float, Tensor]:
+        """The cost and the joint actions (T, 48) of the best of `paths`, each hurried if it is longer than the time."""
+        scored = []
+        for path in paths:
+            frames = min(len(path), self._outlook.moment.frames_left)
+            kept = [math.ceil(frame * len(path) / frames) - 1 for frame in range(1, frames + 1)]
+            motion = actions_along(torch.cat([self.pose, path[kept]]))
+            scored.append((float(self.costs(motion[None])), motion))
+        return min(scored, key=lambda one: one[0])
