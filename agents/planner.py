@@ -22,7 +22,6 @@ from lwm_gym.envs.lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead, Ou
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.loading.parts import CostLike, WorldModelLike
-from lwm_gym.locating.registration import Cameras
 from lwm_gym.objectives.rotation import RotationCost
 from lwm_gym.planning.guide import LOCATING_CALLS, Course, Guide
 from lwm_gym.policy.lifting import Lifting
@@ -117,7 +116,7 @@ class SearchAgent(Agent):
 
     def reset(self, seed: int | None = None) -> None:
         super().reset(seed)
-        self._goal_cameras: dict[int, tuple[Tensor, Cameras]] = {}  # each row's goal image, and where it was found
+        self._courses: dict[int, tuple[Tensor, Course]] = {}  # each row's last goal image, and the course to it
 
     def begin(self, prior: Prior) -> Prior:
         """The first belief, from the action space's prior over whole plans (steps, A)."""
@@ -143,11 +142,11 @@ class SearchAgent(Agent):
         if not (guide := self._guide):
             return Course()
         goal = outlook.moment.goal_image
-        last_goal, camera = self._goal_cameras.pop(self._row, (goal, None))
+        last_goal, earlier = self._courses.get(self._row, (goal, Course()))
         surveyed = self.remember(guide.survey, observation) if guide.survey else outlook
-        course = guide.course(outlook, surveyed, camera if last_goal.equal(goal) else None, self.rng)
-        if course.camera:
-            self._goal_cameras[self._row] = (goal, course.camera)
+        is_same_goal = outlook.moment.frames_elapsed > 0 and last_goal.equal(goal)
+        course = guide.course(outlook, surveyed, earlier if is_same_goal else Course(), self.rng)
+        self._courses[self._row] = (goal, course)
         self.model_calls += course.calls
         self.found = course.found
         return course

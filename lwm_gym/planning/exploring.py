@@ -22,7 +22,7 @@ _SCAN = math.radians(90)  # to either side, while walking
 _TWIST_SHARES = (0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0) + (0.5,) * 8  # of the trunk's segments, and the arms'
 _PACE = 2.0  # metres a second
 _NEARBY = 2.0  # metres within which a view counts as taken from here
-_WIDEST_GAP = math.radians(150)  # between the headings seen from here, above which it is worth looking round
+_WIDEST_GAP = math.radians(200)  # between the headings seen from here, above which it is worth looking round
 _HALF_VIEW = math.radians(50)
 
 

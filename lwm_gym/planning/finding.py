@@ -15,7 +15,7 @@ from ..locating.matching import locate_by_matching
 from ..locating.registration import Cameras
 from ..locating.routes import Routes
 from ..policy.model import Policy
-from ..policy.motions import end_in, move_head
+from ..policy.motions import end_in, move_head, stand_under
 from ..world_models.base import State
 from ..world_models.reproject.model import Remembering
 from .walking import walk
@@ -38,11 +38,18 @@ class Finding(NamedTuple):
 
 
 class Finder:
-    """Seeks one `moment`'s goal in what `model` remembers at `state`."""
+    """Seeks one `moment`'s goal in what `model` remembers at `state`.
 
-    def __init__(self, model: Remembering, state: State, policy: Policy, moment: Moment, seed: int) -> None:
+    A goal `is_distant` if it was set more than one motion before its deadline. How the body is moving then says
+    nothing of the goal's posture, so that is taken to be one of rest.
+    """
+
+    def __init__(
+        self, model: Remembering, state: State, policy: Policy, moment: Moment, is_distant: bool, seed: int
+    ) -> None:
         self._depth = model.depth_model
         self._policy = policy
+        self._is_distant = is_distant
         self._seed = seed
         self._motions = math.ceil(moment.frames_left / policy.frames)  # the last may have to be hurried
         self.camera = model.camera
@@ -102,6 +109,13 @@ class Finder:
         axes = camera_axes @ self.camera.mount(origin).T
         place = origin - rotate(axes, origin.new_tensor(self.camera.position))
         if self._motions == 1:
-            return move_head(self._policy, context, place[None], axes[None])[0]
-        routes = Routes(self.memory.keyframes, context.odometry[0, :2].cpu().numpy())
-        return walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, self._motions)
+            path = move_head(self._policy, context, place[None], axes[None])[0]
+        else:
+            routes = Routes(self.memory.keyframes, context.odometry[0, :2].cpu().numpy())
+            path = walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, self._motions)
+        if not self._is_distant:
+            return path
+        frames = self._policy.frames
+        return torch.cat(
+            [path[:-frames], end_in(path[None, -frames:], stand_under(self._policy, context, place, axes))[0]]
+        )

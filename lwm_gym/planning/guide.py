@@ -43,6 +43,7 @@ class Course(NamedTuple):
     found: bool | None = None  # whether it leads to the goal; None for a cost that is not least at the goal image
     camera: Cameras | None = None  # the goal's, if it was found
     calls: int = 0
+    is_distant: bool = False  # whether the goal was set more than one motion before its deadline
 
 
 class Guide:
@@ -82,19 +83,21 @@ class Guide:
         return self._head_policy.frames
 
     @torch_defaults(grad=False)
-    def course(self, outlook: Outlook, surveyed: Outlook, earlier: Cameras | None, rng: np.random.Generator) -> Course:
-        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is where the goal was last found."""
+    def course(self, outlook: Outlook, surveyed: Outlook, earlier: Course, rng: np.random.Generator) -> Course:
+        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is the last for this goal, or empty."""
         model = (self.survey or self._lookahead).dynamics.world_model
         assert isinstance(model, Remembering)
-        finder = Finder(model, surveyed.situation.state, self._head_policy, outlook.moment, int(rng.integers(2**62)))
+        is_distant = earlier.is_distant or outlook.moment.frames_left > self.frames
+        seed = int(rng.integers(2**62))
+        finder = Finder(model, surveyed.situation.state, self._head_policy, outlook.moment, is_distant, seed)
         trial = _Trial(self._lookahead, outlook, rng)
-        if earlier and (finding := finder.confirm(earlier)):  # the planning model has passed this place already
+        if earlier.camera and (finding := finder.confirm(earlier.camera)):  # the planning model has passed it already
             course = Course(*trial.cheapest(finding.paths), found=True, camera=finding.camera)
         else:
             course = self._seek(finder, trial)
         self._lookahead.count_calls(finder.calls)
         motion = None if course.motion is None else course.motion[: self.frames]
-        return course._replace(motion=motion, calls=trial.calls + finder.calls)
+        return course._replace(motion=motion, calls=trial.calls + finder.calls, is_distant=is_distant)
 
     def _seek(self, finder: Finder, trial: "_Trial") -> Course:
         guesses = trial.guess(_GUESSES)

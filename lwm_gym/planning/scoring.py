@@ -13,7 +13,7 @@ from ..core.torch_defaults import torch_defaults
 from ..envs.actions import check_actions
 from ..envs.lookahead import GRADIENT_CALLS, MAX_CANDIDATES, Lookahead
 from ..envs.observations import Observation
-from .guide import Guide
+from .guide import Course, Guide
 
 
 class Scorer:
@@ -50,7 +50,7 @@ class Scorer:
         if not (guide := Guide.make(env, self._lookahead)):
             raise ValueError("locating needs a world model with depth and a cost on pictures; leave `locate` out")
         surveyed = guide.survey.observe(observation) if guide.survey else self._outlook
-        course = guide.course(self._outlook, surveyed, None, self._rng)
+        course = guide.course(self._outlook, surveyed, Course(), self._rng)
         self.model_calls = course.calls
         self.found = course.found
         if course.motion is not None:

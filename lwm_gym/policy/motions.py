@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..body.kinematics import forward_kinematics
-from ..body.poses import euler_to_matrix, integrate, pack, rotate, unpack
+from ..body.poses import STANDING, euler_to_matrix, integrate, pack, rotate, unpack
 from ..body.skeleton import HEAD
 from ..core.noise import seeded_noise
 from ..core.records import Context
@@ -44,3 +44,13 @@ def move_head(policy: Policy, context: Context, places: Tensor, axes: Tensor) ->
     rotations[:, HEAD] = axes
     misses = places - forward_kinematics(positions, rotations, context.offsets)[:, HEAD]
     return end_in(paths, pack(positions + misses, rotations))
+
+
+def stand_under(policy: Policy, context: Context, place: Tensor, axes: Tensor) -> Tensor:
+    """(1, 48): a body at rest with its head joint at `place` (3,) with `axes` (3, 3), and facing the same way."""
+    rotations = yaw_matrix(torch.atan2(axes[1, 0], axes[0, 0])) @ unpack(STANDING.to(place))[1]
+    head = forward_kinematics(torch.zeros_like(place), rotations, context.offsets[0])[HEAD]
+    height = torch.maximum(place[2] - head[2], context.path[0, -1, 2])  # a lower head is left to the policy to bend to
+    standing = pack(torch.cat([place[:2] - head[:2], height[None]]), rotations)
+    at_rest = Context.from_path(context.images, standing.expand(1, context.images.shape[1], -1), context.offsets)
+    return move_head(policy, at_rest, place[None], axes[None])[:, -1]
