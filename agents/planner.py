@@ -137,15 +137,18 @@ class SearchAgent(Agent):
             self.check_whole_actions(outlook)
         return self.search_along(outlook, self.ask_guide(observation, outlook), self.iterations)
 
-    def ask_guide(self, observation: Observation, outlook: Outlook) -> Course:
+    def ask_guide(self, observation: Observation, outlook: Outlook, may_glance: bool = False) -> Course:
         """The way to the goal, or to look for it. It is empty if the agent does not locate."""
         if not (guide := self._guide):
             return Course()
         goal = outlook.moment.goal_image
         last_goal, earlier = self._courses.get(self._row, (goal, Course()))
         surveyed = self.remember(guide.survey, observation) if guide.survey else outlook
-        is_same_goal = outlook.moment.frames_elapsed > 0 and last_goal.equal(goal)
-        course = guide.course(outlook, surveyed, earlier if is_same_goal else Course(), self.rng)
+        if outlook.moment.frames_elapsed == 0:
+            earlier = Course()
+        elif not last_goal.equal(goal):
+            earlier = earlier.for_next_goal()
+        course = guide.course(outlook, surveyed, earlier, self.rng, may_glance)
         self._courses[self._row] = (goal, course)
         self.model_calls += course.calls
         self.found = course.found

@@ -7,22 +7,18 @@ import numpy as np
 import torch
 
 from lwm_gym import joint_action
-from lwm_gym.body.poses import actions_along
 from lwm_gym.core.errors import check_count
 from lwm_gym.core.prior import Prior
 from lwm_gym.core.records import Iterate
 from lwm_gym.envs.lookahead import Outlook
 from lwm_gym.envs.observations import Observation
 from lwm_gym.envs.unwrapping import unwrap
-from lwm_gym.planning.exploring import glance
 from lwm_gym.policy.lifting import JOINT_UNITS
 
 from .caution import USUAL_CAUTION
 from .cem import CEMAgent
 from .correction import SPREAD, STANDING_STILL, correct
 from .search import leaders, search
-
-_AT_REST = 0.03  # metres a frame
 
 
 class RefineAgent(CEMAgent):
@@ -53,26 +49,15 @@ class RefineAgent(CEMAgent):
         if self.action_mode != "joint":
             return super().plan(observation)
         outlook = self.remember(self.lookahead, observation)
-        course = self.ask_guide(observation, outlook)
+        course = self.ask_guide(observation, outlook, may_glance=self._sees_the_room)
         if course.motion is not None:
-            return self._follow(course.motion, course.cost)
+            self.trace = []
+            self.iterates = [Iterate(joint_action(course.motion.cpu().numpy()), course.cost)]
+            return self.iterates[0].plan
         if self.search_mode == "waypoint":
             self.check_whole_actions(outlook)
-        if course.found is False and self._sees_the_room and outlook.moment.context.poses[0, -2, :3].norm() < _AT_REST:
-            pose = outlook.situation.state.pose
-            path = glance(pose[0], outlook.moment.frames_left // 2)
-            return self._follow(
-                actions_along(torch.cat([pose, path])), float(self.lookahead.dynamics.cost(outlook.situation))
-            )
         plan = self.search_along(outlook, course, self.iterations - self.refinements)
         return self._correct(outlook, plan, self.population, self.refinements) if self.refinements else plan
-
-    def _follow(self, motion: torch.Tensor, cost: float) -> np.ndarray:
-        """The env actions of the joint actions `motion` (T, 48)."""
-        plan = joint_action(motion.cpu().numpy())
-        self.trace = []
-        self.iterates = [Iterate(plan, cost)]
-        return plan
 
     def _correct(self, outlook: Outlook, actions: np.ndarray, samples: int, iterations: int) -> np.ndarray:
         """Standing still is always a candidate, and the best candidate is returned as it was scored."""

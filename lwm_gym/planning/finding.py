@@ -23,7 +23,7 @@ from .walking import walk
 _LEAST_EVIDENCE = 0.08
 _LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
 _EVIDENCE_A_METRE = 1.2  # of detour, above which the evidence is strong
-_DOUBT = 0.04  # evidence lost per square metre of detour, when the goal is only one motion away
+_DOUBT = 0.04  # evidence lost per square metre of detour, unless the goal is distant
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _CONFIRMED = 0.3  # evidence with which a camera that was found before needs no new search
@@ -40,8 +40,8 @@ class Finding(NamedTuple):
 class Finder:
     """Seeks one `moment`'s goal in what `model` remembers at `state`.
 
-    A goal `is_distant` if it was set more than one motion before its deadline. How the body is moving then says
-    nothing of the goal's posture, so that is taken to be one of rest.
+    A goal that `is_distant` may be anywhere, so it needs a route. How the body is moving says nothing of its place or
+    its posture, which is taken to be one of rest.
     """
 
     def __init__(
@@ -49,7 +49,7 @@ class Finder:
     ) -> None:
         self._depth = model.depth_model
         self._policy = policy
-        self._is_distant = is_distant
+        self.is_distant = is_distant
         self._seed = seed
         self._motions = math.ceil(moment.frames_left / policy.frames)  # the last may have to be hurried
         self.camera = model.camera
@@ -73,11 +73,11 @@ class Finder:
             return (origins - here - shares[:, None] * way).norm(dim=1)
 
         def doubt(origins: Tensor) -> Tensor:
-            return _DOUBT * detours(origins).square() * (self._motions == 1)
+            return _DOUBT * detours(origins).square() * (not self.is_distant)
 
         search = locate_by_matching if self.is_real else locate
         located = search(self._depth, self.memory, self.moment.goal_image, here, guessed, doubt)
-        needed = _LEAST_WITH_TIME if self._motions > 1 or self.is_real else _LEAST_EVIDENCE
+        needed = _LEAST_WITH_TIME if self.is_distant or self.is_real else _LEAST_EVIDENCE
         is_sure = self.is_real or located.evidence[0] > _EVIDENCE_A_METRE * detours(located.cameras.origins)[0]
         return self._accept(located, needed, bool(is_sure))
 
@@ -104,17 +104,13 @@ class Finder:
         return Finding(paths, cameras.rows(slice(1)), is_sure)
 
     def _walk(self, origin: Tensor, camera_axes: Tensor) -> Tensor:
-        """With time for only one motion, the goal is near, so there is no route to find."""
         context = self.moment.context
         axes = camera_axes @ self.camera.mount(origin).T
         place = origin - rotate(axes, origin.new_tensor(self.camera.position))
-        if self._motions == 1:
-            path = move_head(self._policy, context, place[None], axes[None])[0]
-        else:
-            routes = Routes(self.memory.keyframes, context.odometry[0, :2].cpu().numpy())
-            path = walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, self._motions)
-        if not self._is_distant:
-            return path
+        if not self.is_distant:
+            return move_head(self._policy, context, place[None], axes[None])[0]
+        routes = Routes(self.memory.keyframes, context.odometry[0, :2].cpu().numpy())
+        path = walk(self._policy, context, routes.to(place[:2].cpu().numpy()), place, axes, self._motions)
         frames = self._policy.frames
         return torch.cat(
             [path[:-frames], end_in(path[None, -frames:], stand_under(self._policy, context, place, axes))[0]]

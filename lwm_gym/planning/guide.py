@@ -10,11 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..body.poses import actions_along, integrate
-from ..body.waypoints import MASKED
-from ..core.images import resize, to_float
+from ..body.poses import integrate
 from ..core.torch_defaults import torch_defaults
-from ..envs.actions import joint_action
 from ..envs.lookahead import Lookahead, Outlook
 from ..envs.unwrapping import unwrap
 from ..loading.registry import HEAD_POLICIES, WORLD_MODELS
@@ -23,8 +20,9 @@ from ..objectives.base import NoCost
 from ..objectives.located import LocatedCost
 from ..policy.model import Policy
 from ..world_models.reproject.model import Remembering, Reproject
-from .exploring import explore
+from .exploring import explore, scan
 from .finding import Finder
+from .trial import Trial
 
 LOCATING_CALLS = 384
 """The least budget with which a planner locates the goal. That takes up to 260 calls."""
@@ -43,7 +41,12 @@ class Course(NamedTuple):
     found: bool | None = None  # whether it leads to the goal; None for a cost that is not least at the goal image
     camera: Cameras | None = None  # the goal's, if it was found
     calls: int = 0
-    is_distant: bool = False  # whether the goal was set more than one motion before its deadline
+    is_distant: bool = False  # whether the goal was set more than one motion ahead, or the one before was never found
+    onward: Tensor | None = None  # (T, 48) after a glance, the poses of the rest of the motion that it interrupted
+
+    def for_next_goal(self) -> "Course":
+        """What still holds when another goal is set."""
+        return Course(is_distant=self.found is False)
 
 
 class Guide:
@@ -83,23 +86,28 @@ class Guide:
         return self._head_policy.frames
 
     @torch_defaults(grad=False)
-    def course(self, outlook: Outlook, surveyed: Outlook, earlier: Course, rng: np.random.Generator) -> Course:
-        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is the last for this goal, or empty."""
+    def course(
+        self, outlook: Outlook, surveyed: Outlook, earlier: Course, rng: np.random.Generator, may_glance: bool = False
+    ) -> Course:
+        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is the last course, or an empty one.
+
+        If it `may_glance`, and finds no goal with one motion left, it spends half of that on looking to either side.
+        """
         model = (self.survey or self._lookahead).dynamics.world_model
         assert isinstance(model, Remembering)
         is_distant = earlier.is_distant or outlook.moment.frames_left > self.frames
         seed = int(rng.integers(2**62))
         finder = Finder(model, surveyed.situation.state, self._head_policy, outlook.moment, is_distant, seed)
-        trial = _Trial(self._lookahead, outlook, rng)
+        trial = Trial(self._lookahead, outlook, rng)
         if earlier.camera and (finding := finder.confirm(earlier.camera)):  # the planning model has passed it already
             course = Course(*trial.cheapest(finding.paths), found=True, camera=finding.camera)
         else:
-            course = self._seek(finder, trial)
+            course = self._seek(finder, trial, earlier.onward, may_glance)
         self._lookahead.count_calls(finder.calls)
         motion = None if course.motion is None else course.motion[: self.frames]
         return course._replace(motion=motion, calls=trial.calls + finder.calls, is_distant=is_distant)
 
-    def _seek(self, finder: Finder, trial: "_Trial") -> Course:
+    def _seek(self, finder: Finder, trial: Trial, onward: Tensor | None, may_glance: bool) -> Course:
         guesses = trial.guess(_GUESSES)
         # The first two probes stand still and carry on. Costs are counted from that of the goal image itself.
         least = trial.cost_of_goal()
@@ -107,19 +115,28 @@ class Guide:
         if not (probed.min() >= -_ROUNDING * probed.median() and probed.median() > 0):
             return Course()
         ordinary = integrate(trial.pose, guesses)
-        frames_left = finder.moment.frames_left
-        if finding := finder.find(ordinary[:, -1]):
+        onward = ordinary[0] if onward is None else onward
+        if finding := finder.find(torch.cat([onward[-1:], ordinary[1:, -1]])):
             # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
-            trusted = finding.is_sure or frames_left != self.frames
+            trusted = finding.is_sure or finder.is_distant or finder.moment.frames_left < self.frames
             limit = least + float(_VETO * probed.max() if trusted else _CLEARLY_BETTER * probed[:2].min())
             cost, motion = trial.cheapest(finding.paths)
             if cost <= limit:
                 return Course(cost, motion, found=True, camera=finding.camera)
-        if frames_left > self.frames:
+        return self._look_further(finder, trial, onward, may_glance)
+
+    def _look_further(self, finder: Finder, trial: Trial, onward: Tensor, may_glance: bool) -> Course:
+        """For a goal that was not found. `onward` (T, 48) are the poses of carrying on."""
+        frames_left = finder.moment.frames_left
+        glances = may_glance and frames_left == self.frames
+        half = self.frames // 2
+        if finder.is_distant:
             path = explore(self._head_policy, finder.camera, finder.moment, finder.memory)
-            return Course(*trial.cheapest([path]), found=False)
+            return Course(*trial.cheapest([path[1 : self.frames : 2] if glances else path]), found=False)
+        if glances:
+            return Course(*trial.cheapest([scan(onward[:half], half)]), found=False, onward=onward[half:])
         if frames_left < self.frames or finder.is_real:  # a photograph that matches nothing would mislead a search
-            return Course(*trial.cheapest([ordinary[0]]), found=False)
+            return Course(*trial.cheapest([onward]), found=False)
         return Course(found=False)
 
     def aim(self, outlook: Outlook, motion: Tensor) -> Outlook:
@@ -129,43 +146,3 @@ class Guide:
         score = LocatedCost().aim(camera, integrate(state.pose, motion[None])[:, -1], state.offsets)
         moment = outlook.moment._replace(frames_left=len(motion))
         return replace(outlook, moment=moment, situation=replace(outlook.situation, score=score))
-
-
-class _Trial:
-    """Tries motions in the planning model from one outlook, and counts the calls."""
-
-    def __init__(self, lookahead: Lookahead, outlook: Outlook, rng: np.random.Generator) -> None:
-        self._lookahead = lookahead
-        self._outlook = outlook
-        self._rng = rng
-        self.pose = outlook.situation.state.pose
-        self.calls = 0
-
-    def guess(self, count: int) -> Tensor:
-        """(count, T, 48): the joint actions of ordinary motions, of which the first carries on."""
-        waypoints = torch.from_numpy(self._lookahead.waypoint_prior.sample(self._rng, count)).clamp(-1, 1)
-        waypoints[0] = MASKED
-        return self._lookahead.lift(self._outlook, waypoints, int(self._rng.integers(2**62)))
-
-    def costs(self, motions: Tensor) -> Tensor:
-        """(N,): of joint actions (N, T, 48) in metres and radians."""
-        plans = torch.from_numpy(joint_action(motions.cpu().numpy())).clamp(-1, 1)
-        self.calls += len(plans)
-        return self._lookahead.score(self._outlook, plans, int(self._rng.integers(2**62)), "joint").costs.cpu()
-
-    def cost_of_goal(self) -> float:
-        """The cost of seeing the goal image itself."""
-        model = self._lookahead.dynamics.world_model
-        situation = self._outlook.situation
-        picture = resize(to_float(self._outlook.moment.goal_image[None, None]), model.image_size)
-        return float(situation.score.final(model.stay(situation.state).showing(picture)))
-
-    def cheapest(self, paths: list[Tensor]) -> tuple[float, Tensor]:
-        """The cost and the joint actions (T, 48) of the best of `paths`, each hurried if it is longer than the time."""
-        scored = []
-        for path in paths:
-            frames = min(len(path), self._outlook.moment.frames_left)
-            kept = [math.ceil(frame * len(path) / frames) - 1 for frame in range(1, frames + 1)]
-            motion = actions_along(torch.cat([self.pose, path[kept]]))
-            scored.append((float(self.costs(motion[None])), motion))
-        return min(scored, key=lambda one: one[0])
