@@ -9,7 +9,8 @@ from torch import Tensor
 from torch.nn.functional import adaptive_avg_pool2d
 
 from ..body.camera import axes_looking
-from ..body.poses import STANDING
+from ..body.poses import STANDING, mirror, pack, unpack
+from ..body.skeleton import HEAD
 from ..core.images import to_float
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import Keyframes
@@ -22,6 +23,7 @@ SWEEP_CALLS = 32
 """The model calls that a sweep counts as."""
 SMALL_PICTURE_CALLS = 0.25
 """What a warp or a drawing of 32 px or less counts as: the share that it has of a 64 px picture's pixels."""
+_FINEST = 48  # pixels across, for the last steps
 _MOST_KEYFRAMES = 8
 _HEADINGS = 30
 _PITCHES = (0.05, 0.3, 0.55)  # radians below the horizon
@@ -60,23 +62,34 @@ def locate(
     cameras = Cameras.join([swept, turned, on_the_spot, guessed])
     cameras, _ = best(coarse, coarse.refine(cameras, steps=6, slack=3), count=6)
     cameras, _ = best(fine, fine.refine(cameras, steps=5, slack=1.5), count=3)
-    cameras, evidence = best(fine, fine.refine(cameras, steps=4, slack=1), count=3)
-    calls = SWEEP_CALLS + math.ceil(SMALL_PICTURE_CALLS * (coarse.comparisons + fine.comparisons))
-    return Located(cameras, evidence, calls)
+    finest = Registration(lens, keyframes, *_with_depth(model, goal, cameras.axes[0]), _FINEST)
+    cameras, evidence = best(finest, finest.refine(cameras, steps=4, slack=1), count=3)
+    return Located(cameras, evidence, SWEEP_CALLS + _count_calls(coarse, fine, finest))
 
 
 @torch.no_grad()
 def relocate(model: DepthModel, memory: Memory, goal: Tensor, camera: Cameras) -> Located:
     """As `locate`, from one `camera` that is nearly right."""
-    fine = Registration(memory.lens, _showing(memory, camera), *_with_depth(model, goal), 32)
-    camera = fine.refine(fine.refine(camera, steps=4, slack=1.5), steps=3, slack=1)
-    return Located(camera, fine.evidence(camera), 1 + math.ceil(SMALL_PICTURE_CALLS * fine.comparisons))
+    finest = Registration(memory.lens, _showing(memory, camera), *_with_depth(model, goal, camera.axes[0]), _FINEST)
+    camera = finest.refine(finest.refine(camera, steps=4, slack=1.5), steps=3, slack=1)
+    return Located(camera, finest.evidence(camera), 1 + _count_calls(finest))
 
 
-def _with_depth(model: DepthModel, goal: Tensor) -> tuple[Tensor, Tensor]:
-    """A uint8 `goal` at the network's size in [0, 1], and its log depth (g, g)."""
+def _count_calls(*registrations: Registration) -> int:
+    return math.ceil(sum(one.comparisons * max(SMALL_PICTURE_CALLS, (one.size / 64) ** 2) for one in registrations))
+
+
+def _with_depth(model: DepthModel, goal: Tensor, axes: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    """A `goal` at the network's size in [0, 1], and its log depth (g, g), which the camera's `axes` (3, 3) improve."""
     goal = adaptive_avg_pool2d(to_float(goal), model.config.image_size)
-    return goal, model.estimate(goal[None], STANDING[None].to(goal), model.config.camera.lens).log_depth[0]
+    camera = model.config.camera
+    position, rotations = unpack(STANDING.to(goal))
+    if axes is not None:
+        rotations[HEAD] = axes @ camera.mount(goal).T
+    pose = pack(position, rotations)
+    # The network errs differently on a picture and on its mirror image.
+    both = model.estimate(torch.stack([goal, goal.flip(-1)]), torch.stack([pose, mirror(pose)]), camera.lens).log_depth
+    return goal, (both[0] + both[1].flip(-1)) / 2
 
 
 def _turn_to_match(memory: Memory, goal: Tensor) -> Cameras:

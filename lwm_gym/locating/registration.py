@@ -11,9 +11,9 @@ from ..body.camera import Lens, pixel_rays
 from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
 
-_SPREADS = (0.04, 0.04, 0.04, 0.08)  # the usual residuals of red, green, blue and log depth at the right camera
-_DAMPING = (30.0,) * 6 + (3000.0,)  # at 16 px; the last also pulls the depth's scale towards 1
-_MATCHING_COLOUR = 0.05
+_SPREADS = (0.04, 0.04, 0.04, 0.15)  # the usual residuals of red, green, blue and log depth at the right camera
+_DAMPING = (30.0,) * 6 + (600.0,)  # at 16 px; the last also pulls the depth's scale towards 1
+_MATCHING_COLOUR = 0.06
 _MATCHING_LOG_DEPTH = 0.15
 
 
@@ -47,7 +47,7 @@ class Registration:
         """The cameras that it has warped the goal from so far."""
         self._lens = lens
         self._keyframes = keyframes
-        self._size = size
+        self.size = size
         depths = -keyframes.nearness[:, None].log()
         layers = [to_float(keyframes.images), depths, keyframes.usable[:, None]]
         self._maps = torch.cat([resize(layer, size) for layer in layers], 1)  # (K, 5, size, size)
@@ -60,7 +60,7 @@ class Registration:
     def refine(self, cameras: Cameras, steps: int, slack: float) -> Cameras:
         """After so many `steps`. `slack` multiplies the differences that count as outliers."""
         spreads = self._points.new_tensor(_SPREADS)[:, None]
-        damping = torch.diag(spreads.new_tensor(_DAMPING)) * self._size**2 / 256
+        damping = torch.diag(spreads.new_tensor(_DAMPING)) * self.size**2 / 256
         for _ in range(steps):
             residuals, seen = self._compare(cameras)
             misfits = (residuals / (slack * spreads)).square()
@@ -94,7 +94,7 @@ class Registration:
         points = turns @ self._points + shifts  # (K, S, 3, P)
         grid = 2 * self._lens.project(points.mT)
         found = grid_sample(self._maps, grid, padding_mode="border", align_corners=False).permute(2, 0, 1, 3)
-        in_view = ((1 - torch.maximum(*grid.abs().unbind(-1))) * self._size / 2).clamp(0, 1).transpose(0, 1)
+        in_view = ((1 - torch.maximum(*grid.abs().unbind(-1))) * self.size / 2).clamp(0, 1).transpose(0, 1)
         log_ranges = points.square().sum(2).clamp_min(1e-4).log().transpose(0, 1) / 2
         residuals = torch.cat([found[:, :, :3] - self._colours, (found[:, :, 3] - log_ranges)[:, :, None]], 2)
         return residuals, in_view * found[:, :, 4].square()
@@ -109,7 +109,7 @@ class Registration:
         motions = torch.cat([eye.expand(-1, len(points), -1), torch.linalg.cross(eye, points[None]), points[None]])
         nudge = 1e-3
         flows = self._lens.project(points + nudge * motions) - self._lens.project(points - nudge * motions)
-        flows = flows * self._size / (2 * nudge)  # (7, P, 2) pixels
+        flows = flows * self.size / (2 * nudge)  # (7, P, 2) pixels
         down, across = (slope.flatten(1) for slope in torch.gradient(wanted, dim=(1, 2)))
         slopes = across * flows[:, None, :, 0] + down * flows[:, None, :, 1]
         receding = (motions * points).sum(-1) / points.square().sum(-1)

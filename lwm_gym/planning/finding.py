@@ -20,8 +20,9 @@ from ..world_models.base import State
 from ..world_models.reproject.model import Remembering
 from .walking import walk
 
-_LEAST_EVIDENCE = 0.08
-_LEAST_WITH_TIME = 0.12  # where there is time to look round, there is no need to guess
+_LEAST_EVIDENCE = 0.06
+_LEAST_WITH_TIME = 0.14  # where there is time to look round, there is no need to guess
+_LEAST_ON_PHOTOGRAPHS = 0.12
 _EVIDENCE_A_METRE = 1.2  # of detour, above which the evidence is strong
 _DOUBT = 0.04  # evidence lost per square metre of detour, unless the goal is distant
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
@@ -77,7 +78,10 @@ class Finder:
 
         search = locate_by_matching if self.is_real else locate
         located = search(self._depth, self.memory, self.moment.goal_image, here, guessed, doubt)
-        needed = _LEAST_WITH_TIME if self.is_distant or self.is_real else _LEAST_EVIDENCE
+        needed = (
+            _LEAST_WITH_TIME if self.is_distant and self.moment.frames_left >= self._policy.frames else _LEAST_EVIDENCE
+        )
+        needed = _LEAST_ON_PHOTOGRAPHS if self.is_real else needed
         is_sure = self.is_real or located.evidence[0] > _EVIDENCE_A_METRE * detours(located.cameras.origins)[0]
         return self._accept(located, needed, bool(is_sure))
 

@@ -108,7 +108,7 @@ class Guide:
         return course._replace(motion=motion, calls=trial.calls + finder.calls, is_distant=is_distant)
 
     def _seek(self, finder: Finder, trial: Trial, onward: Tensor | None, may_glance: bool) -> Course:
-        guesses = trial.guess(_GUESSES)
+        guesses = trial.guess(_PROBES if finder.is_distant else _GUESSES)
         # The first two probes stand still and carry on. Costs are counted from that of the goal image itself.
         least = trial.cost_of_goal()
         probed = trial.costs(torch.cat([torch.zeros_like(guesses[:1]), guesses[: _PROBES - 1]])) - least
@@ -130,9 +130,11 @@ class Guide:
         frames_left = finder.moment.frames_left
         glances = may_glance and frames_left == self.frames
         half = self.frames // 2
-        if finder.is_distant:
+        if finder.is_distant and frames_left >= self.frames:
             path = explore(self._head_policy, finder.camera, finder.moment, finder.memory)
             return Course(*trial.cheapest([path[1 : self.frames : 2] if glances else path]), found=False)
+        if finder.is_distant:  # it is too late for anything that more walking would show
+            return Course(*trial.cheapest([trial.pose.expand(frames_left, -1)]), found=False)
         if glances:
             return Course(*trial.cheapest([scan(onward[:half], half)]), found=False, onward=onward[half:])
         if frames_left < self.frames or finder.is_real:  # a photograph that matches nothing would mislead a search

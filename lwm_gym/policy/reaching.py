@@ -28,6 +28,7 @@ _ARM = 0.52  # metres from shoulder to wrist, with the elbow a little bent
 _ROOM = 0.32  # metres that the pelvis and the head keep from things
 _STANCES = torch.cartesian_prod(torch.linspace(-1.2, 1.2, 9), torch.linspace(0.3, 1.1, 9))  # radians round, metres off
 _BENDS = torch.cartesian_prod(torch.linspace(0, 1.0, 6), torch.linspace(0, 0.4, 3))  # radians of lean, metres of crouch
+_FINALISTS = 64  # bodies whose heads are checked for room
 _LEAN_SHARES = (0.45, 0.6, 0.75, 0.9, 1.0, 0.8, 0.45)  # of each trunk segment, pelvis to head
 
 
@@ -85,43 +86,51 @@ def _bend(leans: Tensor) -> Tensor:
 
 
 def _stand_for(poses: Tensor, offsets: Tensor, hands: Tensor, wrists: Tensor, surfaces: Tensor) -> Tensor:
-    """(N, 48): the bodies, clear of `surfaces` (N, P, 3), from which `hands` (N,) reach `wrists` (N, 3) most easily."""
+    """(N, 48): the bodies, clear of `surfaces` (N, P, 3), from which `hands` (N,) reach `wrists` (N, 3) most easily.
+
+    It tries S stances round the wrist, each with B bends.
+    """
     rows = torch.arange(len(poses), device=poses.device)
     turns, gaps = constant(_STANCES, poses).unbind(1)
     leans, crouches = constant(_BENDS, poses).unbind(1)
-    here = poses[:, None, :2]
-    towards = wrists[:, None, :2] - here
-    headings = torch.atan2(towards[..., 1], towards[..., 0]) + turns  # (N, S)
-    forwards = torch.stack([headings.cos(), headings.sin()], -1)
-    places = wrists[:, None, :2] - gaps[:, None] * forwards
+    towards = wrists - poses[:, :3]
+    headings = torch.atan2(towards[:, 1:2], towards[:, :1]) + turns  # (N, S)
+    forwards = torch.stack([headings.cos(), headings.sin(), torch.zeros_like(headings)], -1)
+    steps = pad(towards[:, None, :2], (0, 1)) - gaps[:, None] * forwards  # (N, S, 3) from the pelvis
     rotations = _bend(leans)
+    drops = pad(-crouches[:, None], (2, 0))
     with torch.no_grad():
-        pelvises = pad(-crouches[:, None], (2, 0))
-        joints = forward_kinematics(pelvises, rotations, offsets[:, None])  # (N, B, 15, 3)
-        shoulders = joints[rows, :, hands - 2]
-        rises = (wrists[:, 2] - poses[:, 2])[:, None].expand(-1, len(gaps))
-        targets = torch.stack([gaps.expand_as(rises), 0 * rises, rises], -1)  # (N, S, 3) as each stance sees it
-        stretches = torch.cdist(targets, shoulders)
-        crowding = _crowding(poses, places, surfaces)
-        efforts = 10 * crowding + 0.2 * (places - here).norm(dim=-1) + 0.1 * turns.abs()
+        things = surfaces - poses[:, None, :3]
+        joints = forward_kinematics(drops, rotations, offsets[:, None])  # (N, B, 15, 3) as a stance sees them
+        targets = pad(gaps[:, None], (0, 2)) + pad(towards[:, None, 2:], (2, 0))
+        stretches = torch.cdist(targets, joints[rows, :, hands - 2])  # (N, S, B) from the shoulder
+        efforts = 10 * _crowding(steps, things) + 0.2 * steps.norm(dim=-1) + 0.1 * turns.abs()
         efforts = efforts[..., None] + 0.4 * leans + 1.2 * crouches
         efforts += 5 * (stretches - _ARM).relu() + 2 * (0.7 * _ARM - stretches).relu()
-        heads = places[:, :, None] + joints[:, None, :, HEAD, :1] * forwards[:, :, None]
-        heads = torch.cat(
-            [heads, (poses[:, None, None, 2:3] + joints[:, None, :, HEAD, 2:]).expand_as(heads[..., :1])], -1
+        efforts, easiest = efforts.flatten(1).topk(_FINALISTS, largest=False)
+        stances = easiest // len(leans)
+        bends = easiest % len(leans)
+        heads = joints[rows[:, None], bends, HEAD]
+        heads = (
+            steps[rows[:, None], stances]
+            + heads[..., :1] * forwards[rows[:, None], stances]
+            + pad(heads[..., 2:], (2, 0))
         )
-        efforts += 10 * (_ROOM - torch.cdist(heads.flatten(1, 2), surfaces).amin(2)).relu().view_as(efforts)
-        stance, bend = torch.unravel_index(efforts.flatten(1).argmin(1), efforts.shape[1:])
-    positions = torch.cat([places[rows, stance], (poses[:, 2] - crouches[bend])[:, None]], 1)
+        best = (efforts + 10 * (_ROOM - torch.cdist(heads, things).amin(2)).relu()).argmin(1)
+    stance = stances[rows, best]
+    bend = bends[rows, best]
+    positions = poses[:, :3] + steps[rows, stance] + drops[bend]
     return pack(positions, yaw_matrix(headings[rows, stance])[:, None] @ rotations[bend])
 
 
-def _crowding(poses: Tensor, places: Tensor, surfaces: Tensor) -> Tensor:
-    """(N, S): the metres by which the straight way to each of `places` (N, S, 2) lacks room, at its worst."""
-    heights = surfaces[..., 2] - poses[:, 2:3]
-    in_the_way = (heights > _HEIGHTS[0]) & (heights < 0.3)
-    things = (surfaces[..., :2] - poses[:, None, :2])[:, None]  # (N, 1, P, 2)
-    ways = (places - poses[:, None, :2])[:, :, None]
-    directions = normalize(ways, dim=-1)
-    along = torch.minimum((things * directions).sum(-1, keepdim=True).relu(), ways.norm(dim=-1, keepdim=True))
-    return ((_ROOM - (things - along * directions).norm(dim=-1)).relu() * in_the_way[:, None]).amax(2)
+def _crowding(steps: Tensor, things: Tensor) -> Tensor:
+    """(N, S): the metres by which each straight way of `steps` (N, S, 3) lacks room among `things` (N, P, 3).
+
+    Both are measured from the pelvis.
+    """
+    in_the_way = (things[..., 2] > _HEIGHTS[0]) & (things[..., 2] < 0.3)
+    level = things[..., :2].where(in_the_way[..., None], 100)
+    along = normalize(steps[..., :2], dim=-1) @ level.mT
+    nearest = torch.minimum(along.relu(), steps.norm(dim=-1, keepdim=True))
+    squares = level.square().sum(-1)[:, None] + nearest * (nearest - 2 * along)
+    return (_ROOM - squares.amin(2).relu().sqrt()).relu()
