@@ -105,14 +105,17 @@ class SearchAgent(Agent):
         self.found: bool | None = None
         """Whether the last plan located the goal; None if it did not try."""
         self._guide = None
-        if locate and samples * iterations >= LOCATING_CALLS and self.follows_guide():
-            self._guide = Guide.make(env, self.lookahead, head_policy)
+        # Only the default cost has a stand-in. Any other is one that the user wants minimised.
+        suits = self.follows_courses or type(dynamics.objective) is RotationCost
+        if locate and suits and samples * iterations >= LOCATING_CALLS:
+            self._guide = Guide.make(env, self.lookahead, head_policy, self.follows_courses)
         if self._guide:
             self.trained_on |= self._guide.trained_on
 
-    def follows_guide(self) -> bool:
-        """Whether the distance from a located goal may stand in for the cost, which holds for the default one."""
-        return type(self.lookahead.dynamics.objective) is RotationCost
+    @property
+    def follows_courses(self) -> bool:
+        """Whether it executes a guide's joint actions as they are, in place of searching for the nearest plan."""
+        return False
 
     def reset(self, seed: int | None = None) -> None:
         super().reset(seed)
@@ -137,7 +140,7 @@ class SearchAgent(Agent):
             self.check_whole_actions(outlook)
         return self.search_along(outlook, self.ask_guide(observation, outlook), self.iterations)
 
-    def ask_guide(self, observation: Observation, outlook: Outlook, may_glance: bool = False) -> Course:
+    def ask_guide(self, observation: Observation, outlook: Outlook) -> Course:
         """The way to the goal, or to look for it. It is empty if the agent does not locate."""
         if not (guide := self._guide):
             return Course()
@@ -148,7 +151,7 @@ class SearchAgent(Agent):
             earlier = Course()
         elif not last_goal.equal(goal):
             earlier = earlier.for_next_goal()
-        course = guide.course(outlook, surveyed, earlier, self.rng, may_glance)
+        course = guide.course(outlook, surveyed, earlier, self.rng)
         self._courses[self._row] = (goal, course)
         self.model_calls += course.calls
         self.found = course.found

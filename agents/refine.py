@@ -12,7 +12,6 @@ from lwm_gym.core.prior import Prior
 from lwm_gym.core.records import Iterate
 from lwm_gym.envs.lookahead import Outlook
 from lwm_gym.envs.observations import Observation
-from lwm_gym.envs.unwrapping import unwrap
 from lwm_gym.policy.lifting import JOINT_UNITS
 
 from .caution import USUAL_CAUTION
@@ -38,23 +37,21 @@ class RefineAgent(CEMAgent):
         super().__init__(env, seed, **{"search_mode": "waypoint", "caution": USUAL_CAUTION, **search})
         self.refinements = self.iterations // 3 if refinements is None else refinements
         check_count("refinements", self.refinements, 0, self.iterations - 1)
-        # An env that is itself a learned model would only make up what a glance shows.
-        self._sees_the_room = unwrap(env).dynamics.world_model.oracle
 
-    def follows_guide(self) -> bool:
-        """With joint actions, whatever the cost: it never stands anything in for that, and only proposes motions."""
-        return (self.search_mode, self.action_mode) == ("waypoint", "joint") or super().follows_guide()
+    @property
+    def follows_courses(self) -> bool:
+        return (self.search_mode, self.action_mode) == ("waypoint", "joint")
 
     def plan(self, observation: Observation) -> np.ndarray:
         if self.action_mode != "joint":
             return super().plan(observation)
         outlook = self.remember(self.lookahead, observation)
-        course = self.ask_guide(observation, outlook, may_glance=self._sees_the_room)
-        if course.motion is not None:
+        course = self.ask_guide(observation, outlook)
+        if course.motion is not None and self.follows_courses:
             self.trace = []
             self.iterates = [Iterate(joint_action(course.motion.cpu().numpy()), course.cost)]
             return self.iterates[0].plan
-        if self.search_mode == "waypoint":
+        if self.follows_courses:
             self.check_whole_actions(outlook)
         plan = self.search_along(outlook, course, self.iterations - self.refinements)
         return self._correct(outlook, plan, self.population, self.refinements) if self.refinements else plan

@@ -11,7 +11,7 @@ lwm data import "$mocap/val" --out "$work/val" --replays 2
 lwm data generate --out "$work/actor" --recordings 600 --frames 120
 
 shared=(--data "$work/mocap" "$work/actor" --val "$work/val" "$@")
-lwm train policy --no-vary "${shared[@]}" --out "$work/policy"
+lwm train policy --no-vary --model.reaches "${shared[@]}" --out "$work/policy"
 lwm train policy --steps 2000 --batch-size 192 --learning-rate 1e-3 "${shared[@]}" --out "$work/policy-varied" \
     --init "$work/policy"
 lwm train depth --steps $((7000 * longer)) "${shared[@]}" --out "$work/depth"

@@ -1,5 +1,7 @@
 """Finding the goal image's camera, the arms that it shows and the way there; and the planners that use gradients."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -7,18 +9,22 @@ from conftest import make, play
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lwm_agents import GradientAgent, RefineAgent
-from lwm_gym import Objective, check_agent
+from lwm_agents import CEMAgent, CMAAgent, GradientAgent, ICEMAgent, MPPIAgent, RefineAgent
+from lwm_gym import Objective, Scorer, check_agent
 from lwm_gym.body.camera import Camera
 from lwm_gym.body.kinematics import head_frame, joint_positions
 from lwm_gym.body.poses import STANDING, euler_to_matrix
-from lwm_gym.body.skeleton import DEFAULT_OFFSETS, LEFT_HAND, RIGHT_HAND
+from lwm_gym.body.skeleton import DEFAULT_OFFSETS, LEAVES, LEFT_HAND, RIGHT_HAND
 from lwm_gym.body.success import SUCCESS_HAND
+from lwm_gym.core.noise import seeded_noise
 from lwm_gym.loading.registry import HEAD_POLICIES
 from lwm_gym.locating.hands import place_arms, reach
+from lwm_gym.objectives.located import LocatedCost
 from lwm_gym.objectives.rotation import RotationCost
 from lwm_gym.policy.motions import end_in, move_head
 from lwm_gym.sim.arms import draw_arms, render_arms
+from lwm_gym.sim.homes import make_home
+from lwm_gym.sim.render import render_depth
 
 SEEDS = st.integers(0, 2**31)
 
@@ -114,6 +120,90 @@ def test_refine_depends_on_what_a_cost_does_and_not_on_its_type():
     agent = RefineAgent(env, 0, cost=Leftward())
     agent.plan(observation)
     assert agent.found is None and agent.iterates[-1].cost < -0.5
+
+
+def test_refine_explores_to_a_goal_in_the_other_room():
+    env = suite("search")
+    agent = RefineAgent(env, 0, world_model="reproject")
+    assert play(env, agent, options={"task": 24})[-1][3]["is_success"]
+
+
+@given(SEEDS)
+def test_the_located_cost_is_least_at_its_pose_and_rises_all_the_way_from_it(seed):
+    generator = torch.Generator().manual_seed(seed)
+    goal = STANDING + 0.3 * torch.randn(1, 48, generator=generator)
+    away = torch.nn.functional.normalize(torch.randn(3, generator=generator), dim=0)
+    ends = goal.repeat(5, 1)
+    ends[:, :3] += torch.tensor([0, 0.05, 0.5, 3, 10])[:, None] * away
+    score = LocatedCost().aim(Camera(), goal, DEFAULT_OFFSETS[None])
+    costs = score.final(SimpleNamespace(poses=ends[:, None]))
+    assert costs[0] < 0.01 and (costs.diff() > 0.04).all()
+
+
+def test_the_located_cost_minds_a_hand_more_if_the_goal_shows_it():
+    shown = reaching(RIGHT_HAND, torch.tensor([0.45, -0.12, 1.45]))[None]
+
+    def cost(goal, end):
+        return LocatedCost().aim(Camera(), goal, DEFAULT_OFFSETS[None]).final(SimpleNamespace(poses=end[:, None]))
+
+    assert cost(shown, STANDING[None]) > 2 * cost(STANDING[None], shown)
+
+
+@pytest.mark.parametrize("planner", [CEMAgent, MPPIAgent, ICEMAgent, CMAAgent, GradientAgent])
+def test_every_planner_walks_to_a_goal_that_it_located_within_its_budget(planner):
+    env = make(world_model="sim", tasks="walk", split="val", goal_deadline=16)
+    agent = planner(env, 0, world_model="reproject")
+    info = play(env, agent, options={"task": 3})[-1][3]
+    assert agent.found and info["mje"] < 0.2 * info["initial_mje"]
+    assert agent.model_calls == env.unwrapped.model_calls <= 2 * 384
+
+
+@pytest.mark.parametrize("settings", [{"locate": False}, {"cost": "pixel"}, {"samples": 63}])
+def test_a_planner_keeps_to_pictures_if_it_is_told_to_or_has_another_cost_or_too_few_calls(settings):
+    env = make(world_model="reproject", goals=1)
+    agent = CEMAgent(env, 0, **settings)
+    agent.act(env.reset(options={"task": 0})[0])
+    assert agent.found is None and agent.model_calls == 6 * agent.samples
+
+
+def test_a_scorer_that_locates_ranks_plans_by_how_near_the_goal_they_end():
+    env = make(world_model="reproject", goals=1)
+    scorer = Scorer(env, env.reset(options={"task": 0})[0], seed=0, locate=True)
+    plans = scorer.prior.sample(np.random.default_rng(0), 12).clip(-1, 1)
+    start = env.unwrapped.episode_state
+    errors = []
+    for plan in plans:
+        env.unwrapped.episode_state = start
+        errors.append(env.step(plan[0])[-1]["mje"])
+    assert scorer.found and np.corrcoef(scorer(plans), errors)[0, 1] > 0.9
+    with pytest.raises(ValueError, match="locating needs"):
+        Scorer(env, start.observation(), cost="latent", locate=True)
+
+
+@pytest.mark.parametrize("hand", [2, 3])
+def test_a_hand_clicked_alone_on_a_surface_nearby_touches_it(hand):
+    env = make(world_model="sim", tasks="reach", split="val").unwrapped
+    misses = []
+    for task in range(5):
+        env.reset(options={"task": task})
+        pose = env.task.poses[-1]
+        click = (torch.tensor([32, 40]) + 0.5) / 64 - 0.5
+        origin, axes = env.camera.extrinsics(pose)
+        metres = render_depth(make_home(env.task.home), env.camera, 64, pose)[40, 32]
+        action = torch.full((4, 2), -1.0).index_copy(0, torch.tensor([hand]), click[None])
+        env.step(action.flatten().numpy())
+        wrist = joint_positions(env.episode_state.pose)[LEAVES[hand]]
+        misses.append((wrist - origin - metres * axes @ env.camera.lens.unproject(click)).norm())
+    assert np.median(misses) < SUCCESS_HAND
+
+
+def test_reaching_leaves_other_waypoints_to_the_network():
+    env = make(world_model="sim", tasks="reach", split="val").unwrapped
+    env.reset(options={"task": 0})
+    actions = torch.tensor([[-1, -1, -1, -1, 0, 0.1, -1, -1], [-1, -1, -1, -1, 0, 0.1, 0.1, 0.1], [-1.0] * 8])
+    context = env.policy.encode(env.episode_state.context)
+    ours, plain = (one.lift(context, actions, seeded_noise(0, 3)) for one in (env.policy, env.policy.weights))
+    assert not torch.allclose(ours[0], plain[0], atol=0.01) and ours[1:].equal(plain[1:])
 
 
 def test_refine_passes_the_agent_check():

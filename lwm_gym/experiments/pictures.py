@@ -84,7 +84,7 @@ def pictures(study: Study) -> list[Section]:
     """Sheets of rollouts, counterfactual waypoints, and a search closing in."""
     env = study.env
     numbers = _shown_tasks(study.env, 6)
-    agent = CEMAgent(env, samples=study.design.samples, iterations=study.design.iterations)
+    agent = CEMAgent(env, samples=study.design.samples, iterations=study.design.iterations, locate=False)
     rollouts, searches = zip(*(_plan(env, agent, number) for number in numbers[:4]), strict=True)
     wishes = [_pairs(env, [(name, number, wish) for name, wish in _WISHES.items()]) for number in numbers[:2]]
     scenes = [_pairs(env, [(name, n, _WISHES[name]) for n in numbers]) for name in ("walk ahead", "right hand")]

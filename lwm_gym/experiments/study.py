@@ -89,8 +89,8 @@ class Study:
         return self.setup.make_env("waypoint", self.place)
 
     def search(self, label: str, name: str, mode: str = "waypoint", **settings: Any) -> Arm:
-        """A row for the planner `name`, at the design's budget."""
-        budget = {"samples": self.design.samples, "iterations": self.design.iterations}
+        """A row for the planner `name`, at the design's budget. As in the paper, it compares pictures alone."""
+        budget = {"samples": self.design.samples, "iterations": self.design.iterations, "locate": False}
         return Arm(label, AgentSpec(name, mode, budget | settings))
 
     def evaluation(self, arms: Sequence[Arm]) -> Evaluation:

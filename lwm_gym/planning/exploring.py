@@ -38,8 +38,11 @@ def scan(path: Tensor, period: int) -> Tensor:
     return pack(positions, yaw_matrix(angles[:, None] * path.new_tensor(_TWIST_SHARES)) @ rotations)
 
 
-def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory) -> Tensor:
-    """Poses (frames, 48): a walk to a promising place, looking from side to side; or first a look round."""
+def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory, may_turn: bool) -> Tensor:
+    """Poses (frames, 48): a walk to a promising place, looking from side to side.
+
+    If it `may_turn` on the spot, and has not looked round from near here, it does that first.
+    """
     context = moment.context
     pose = context.path[0, -1]
     keyframes = memory.keyframes
@@ -48,7 +51,7 @@ def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory) -> T
     headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
     headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
     gap, first = headings.diff().max(0)
-    if gap > _WIDEST_GAP:
+    if may_turn and gap > _WIDEST_GAP:
         leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
         rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
         turn = min(leftward, rightward, key=abs)

@@ -21,10 +21,10 @@ from ..world_models.reproject.model import Remembering
 from .walking import walk
 
 _LEAST_EVIDENCE = 0.06
-_LEAST_WITH_TIME = 0.14  # where there is time to look round, there is no need to guess
+_LEAST_FROM_AFAR = 0.14  # a goal that may be anywhere has more chances to match by luck
 _LEAST_ON_PHOTOGRAPHS = 0.12
 _EVIDENCE_A_METRE = 1.2  # of detour, above which the evidence is strong
-_DOUBT = 0.04  # evidence lost per square metre of detour, unless the goal is distant
+_DOUBT = 0.04  # evidence lost per square metre of detour, with one motion left; a quarter for a distant goal
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _CONFIRMED = 0.3  # evidence with which a camera that was found before needs no new search
@@ -74,14 +74,11 @@ class Finder:
             return (origins - here - shares[:, None] * way).norm(dim=1)
 
         def doubt(origins: Tensor) -> Tensor:
-            return _DOUBT * detours(origins).square() * (not self.is_distant)
+            return _DOUBT * detours(origins).square() * (self._motions == 1) / (4 if self.is_distant else 1)
 
         search = locate_by_matching if self.is_real else locate
         located = search(self._depth, self.memory, self.moment.goal_image, here, guessed, doubt)
-        needed = (
-            _LEAST_WITH_TIME if self.is_distant and self.moment.frames_left >= self._policy.frames else _LEAST_EVIDENCE
-        )
-        needed = _LEAST_ON_PHOTOGRAPHS if self.is_real else needed
+        needed = _LEAST_ON_PHOTOGRAPHS if self.is_real else _LEAST_FROM_AFAR if self.is_distant else _LEAST_EVIDENCE
         is_sure = self.is_real or located.evidence[0] > _EVIDENCE_A_METRE * detours(located.cameras.origins)[0]
         return self._accept(located, needed, bool(is_sure))
 

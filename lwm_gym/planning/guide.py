@@ -50,18 +50,30 @@ class Course(NamedTuple):
 
 
 class Guide:
-    """Gives courses for the outlooks of `lookahead`. A `survey` keeps the keyframes, if that one's model does not."""
+    """Gives courses for the outlooks of `lookahead`. A `survey` keeps the keyframes, if that one's model does not.
 
-    def __init__(self, lookahead: Lookahead, survey: Lookahead | None, head_policy: Policy) -> None:
+    If a course `is_followed` frame by frame, and not just aimed at, it can look round. If it `glances` too, and finds
+    no goal with one motion left, it spends half of that on looking to either side.
+    """
+
+    def __init__(
+        self, lookahead: Lookahead, survey: Lookahead | None, head_policy: Policy, is_followed: bool, glances: bool
+    ) -> None:
         self._lookahead = lookahead
         self._head_policy = head_policy
+        self._is_followed = is_followed
+        self._glances = glances
         self.survey = survey
         self.trained_on = head_policy.trained_on | (survey or lookahead).dynamics.world_model.trained_on
 
     @classmethod
     @torch_defaults()
     def make(
-        cls, env: gym.Env[Any, Any], lookahead: Lookahead, head_policy: str | Path = "head-mini"
+        cls,
+        env: gym.Env[Any, Any],
+        lookahead: Lookahead,
+        head_policy: str | Path = "head-mini",
+        is_followed: bool = False,
     ) -> "Guide | None":
         """None if the planning model has no depth, its cost reads no pictures, or the policies' motions differ."""
         real = unwrap(env)
@@ -75,10 +87,12 @@ class Guide:
             raise ValueError(f"{head_policy} is no head policy; train one with `lwm train policy --model.goal head`")
         if policy.frames != real.policy.frames:
             return None
-        if isinstance(model, Remembering) and real.task_shape.image_size == model.image_size:
-            return cls(lookahead, None, policy)
-        surveyor = Reproject(model.with_camera(real.task_shape.camera).depth_model or depth)
-        return cls(lookahead, Lookahead(env, world_model=surveyor, cost=NoCost()), policy)
+        survey = None
+        if not (isinstance(model, Remembering) and real.task_shape.image_size == model.image_size):
+            surveyor = Reproject(model.with_camera(real.task_shape.camera).depth_model or depth)
+            survey = Lookahead(env, world_model=surveyor, cost=NoCost())
+        # An env that is itself a learned model would only make up what a glance shows.
+        return cls(lookahead, survey, policy, is_followed, is_followed and real.dynamics.world_model.oracle)
 
     @property
     def frames(self) -> int:
@@ -86,13 +100,8 @@ class Guide:
         return self._head_policy.frames
 
     @torch_defaults(grad=False)
-    def course(
-        self, outlook: Outlook, surveyed: Outlook, earlier: Course, rng: np.random.Generator, may_glance: bool = False
-    ) -> Course:
-        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is the last course, or an empty one.
-
-        If it `may_glance`, and finds no goal with one motion left, it spends half of that on looking to either side.
-        """
+    def course(self, outlook: Outlook, surveyed: Outlook, earlier: Course, rng: np.random.Generator) -> Course:
+        """`surveyed` is the survey's outlook, or else `outlook` again. `earlier` is the last course, if any."""
         model = (self.survey or self._lookahead).dynamics.world_model
         assert isinstance(model, Remembering)
         is_distant = earlier.is_distant or outlook.moment.frames_left > self.frames
@@ -102,12 +111,12 @@ class Guide:
         if earlier.camera and (finding := finder.confirm(earlier.camera)):  # the planning model has passed it already
             course = Course(*trial.cheapest(finding.paths), found=True, camera=finding.camera)
         else:
-            course = self._seek(finder, trial, earlier.onward, may_glance)
+            course = self._seek(finder, trial, earlier.onward)
         self._lookahead.count_calls(finder.calls)
         motion = None if course.motion is None else course.motion[: self.frames]
         return course._replace(motion=motion, calls=trial.calls + finder.calls, is_distant=is_distant)
 
-    def _seek(self, finder: Finder, trial: Trial, onward: Tensor | None, may_glance: bool) -> Course:
+    def _seek(self, finder: Finder, trial: Trial, onward: Tensor | None) -> Course:
         guesses = trial.guess(_PROBES if finder.is_distant else _GUESSES)
         # The first two probes stand still and carry on. Costs are counted from that of the goal image itself.
         least = trial.cost_of_goal()
@@ -116,25 +125,28 @@ class Guide:
             return Course()
         ordinary = integrate(trial.pose, guesses)
         onward = ordinary[0] if onward is None else onward
-        if finding := finder.find(torch.cat([onward[-1:], ordinary[1:, -1]])):
+        expected = trial.pose if finder.is_distant else onward[-1:]
+        if finding := finder.find(torch.cat([expected, ordinary[1:, -1]])):
             # Weak evidence must be borne out by the planning model; strong evidence need only not be contradicted.
             trusted = finding.is_sure or finder.is_distant or finder.moment.frames_left < self.frames
             limit = least + float(_VETO * probed.max() if trusted else _CLEARLY_BETTER * probed[:2].min())
             cost, motion = trial.cheapest(finding.paths)
             if cost <= limit:
                 return Course(cost, motion, found=True, camera=finding.camera)
-        return self._look_further(finder, trial, onward, may_glance)
+        return self._look_further(finder, trial, onward)
 
-    def _look_further(self, finder: Finder, trial: Trial, onward: Tensor, may_glance: bool) -> Course:
+    def _look_further(self, finder: Finder, trial: Trial, onward: Tensor) -> Course:
         """For a goal that was not found. `onward` (T, 48) are the poses of carrying on."""
         frames_left = finder.moment.frames_left
-        glances = may_glance and frames_left == self.frames
+        glances = self._glances and frames_left == self.frames
         half = self.frames // 2
         if finder.is_distant and frames_left >= self.frames:
-            path = explore(self._head_policy, finder.camera, finder.moment, finder.memory)
-            return Course(*trial.cheapest([path[1 : self.frames : 2] if glances else path]), found=False)
-        if finder.is_distant:  # it is too late for anything that more walking would show
-            return Course(*trial.cheapest([trial.pose.expand(frames_left, -1)]), found=False)
+            path = explore(self._head_policy, finder.camera, finder.moment, finder.memory, self._is_followed)
+            if not glances:
+                return Course(*trial.cheapest([path]), found=False)
+            outward = path[1 : self.frames : 2]
+            # If this shows nothing either, it was as likely the wrong way as the right one.
+            return Course(*trial.cheapest([outward]), found=False, onward=torch.cat([outward[:-1].flip(0), trial.pose]))
         if glances:
             return Course(*trial.cheapest([scan(onward[:half], half)]), found=False, onward=onward[half:])
         if frames_left < self.frames or finder.is_real:  # a photograph that matches nothing would mislead a search

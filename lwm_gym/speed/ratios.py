@@ -138,7 +138,10 @@ def _plans(env: LiftedEgoEnv, agent: CEMAgent) -> Callable[[], object]:
 @torch.no_grad()
 def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
     """A default plan, against the reference's 64 steps for each of 8 frames, with every context encoded anew."""
-    seconds = timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations)), env.device)[1] / _PLANS
+    seconds = (
+        timed(_plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations, locate=False)), env.device)[1]
+        / _PLANS
+    )
     dynamics = env.dynamics
     world_model = dynamics.world_model
     assert isinstance(world_model, GuidedPeva)
@@ -171,7 +174,7 @@ def time_plan(env: LiftedEgoEnv, samples: int, iterations: int) -> Timing:
 
 def share_outside(env: LiftedEgoEnv, samples: int, iterations: int) -> dict[str, float]:
     """The shares of a plan's time outside the two models and the cost, and in the world model's reprojection."""
-    plan = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations))
+    plan = _plans(env, CEMAgent(env, 0, samples=samples, iterations=iterations, locate=False))
     with (
         watching(Policy, "lift", env.device) as lifting,
         watching(WorldModel, "observe", env.device) as observing,

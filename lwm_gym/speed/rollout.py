@@ -50,7 +50,9 @@ def time_rollout(
     rows = min(samples, runtime.rows(model.bytes_per_row))
     actions = env.task.actions[None, :2].expand(rows, -1, -1).to(runtime.device)
     exact = partial(model.predict, env.episode_state.context, actions, seeded_noise(0, rows))
-    plan = partial(CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast").plan, observation)
+    plan = partial(
+        CEMAgent(env, 0, samples=samples, iterations=iterations, fidelity="fast", locate=False).plan, observation
+    )
     exact("stepwise")  # these two warm up
     plan()
     exact_seconds = timed(partial(exact, "reference"), runtime.device)[1]
