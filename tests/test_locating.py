@@ -19,6 +19,7 @@ from lwm_gym.body.success import SUCCESS_HAND
 from lwm_gym.core.noise import seeded_noise
 from lwm_gym.loading.registry import HEAD_POLICIES
 from lwm_gym.locating.hands import place_arms, reach
+from lwm_gym.objectives.base import NoCost
 from lwm_gym.objectives.located import LocatedCost
 from lwm_gym.objectives.rotation import RotationCost
 from lwm_gym.policy.motions import end_in, move_head
@@ -177,19 +178,19 @@ def test_a_scorer_that_locates_ranks_plans_by_how_near_the_goal_they_end():
         errors.append(env.step(plan[0])[-1]["mje"])
     assert scorer.found and np.corrcoef(scorer(plans), errors)[0, 1] > 0.9
     with pytest.raises(ValueError, match="locating needs"):
-        Scorer(env, start.observation(), cost="latent", locate=True)
+        Scorer(env, start.observation(), cost=NoCost(), locate=True)
 
 
 @pytest.mark.parametrize("hand", [2, 3])
 def test_a_hand_clicked_alone_on_a_surface_nearby_touches_it(hand):
     env = make(world_model="sim", tasks="reach", split="val").unwrapped
     misses = []
-    for task in range(5):
+    for task in (1, 2, 4, 5, 6):  # which face something within 2 m
         env.reset(options={"task": task})
         pose = env.task.poses[-1]
-        click = (torch.tensor([32, 40]) + 0.5) / 64 - 0.5
+        click = (torch.tensor([32, 30]) + 0.5) / 64 - 0.5
         origin, axes = env.camera.extrinsics(pose)
-        metres = render_depth(make_home(env.task.home), env.camera, 64, pose)[40, 32]
+        metres = render_depth(make_home(env.task.home), env.camera, 64, pose)[30, 32]
         action = torch.full((4, 2), -1.0).index_copy(0, torch.tensor([hand]), click[None])
         env.step(action.flatten().numpy())
         wrist = joint_positions(env.episode_state.pose)[LEAVES[hand]]
@@ -199,7 +200,7 @@ def test_a_hand_clicked_alone_on_a_surface_nearby_touches_it(hand):
 
 def test_reaching_leaves_other_waypoints_to_the_network():
     env = make(world_model="sim", tasks="reach", split="val").unwrapped
-    env.reset(options={"task": 0})
+    env.reset(options={"task": 5})
     actions = torch.tensor([[-1, -1, -1, -1, 0, 0.1, -1, -1], [-1, -1, -1, -1, 0, 0.1, 0.1, 0.1], [-1.0] * 8])
     context = env.policy.encode(env.episode_state.context)
     ours, plain = (one.lift(context, actions, seeded_noise(0, 3)) for one in (env.policy, env.policy.weights))

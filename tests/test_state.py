@@ -242,7 +242,7 @@ def test_a_plan_restores_observes_and_encodes_once(monkeypatch):
         (RotationCost, "prepare"),
     ):
         count(owner, name)
-    CEMAgent(env, 0, samples=4, search_mode="waypoint").act(observation)
+    CEMAgent(env, 0, samples=4, search_mode="waypoint", waypoints="pelvis+head").act(observation)
     assert counts == {"restore": 1, "tokens": 1, "forward": 1, "prepare": 1}
 
 
