@@ -19,7 +19,7 @@ from torch import Tensor
 
 from .errors import nearest
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """Each version only adds fields that have defaults, so the older ones are read as they are."""
 MAX_RECORD_BYTES = 64 * 2**20
 T = TypeVar("T")

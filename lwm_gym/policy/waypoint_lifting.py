@@ -49,7 +49,7 @@ class WaypointLifting(Lifting):
         self.deterministic = weights.deterministic
         self.differentiable = config.waypoint_input == "coordinates"  # dots fall on whole pixels
         self.bytes_per_row = weights.bytes_per_row
-        self.trained_on = weights.trained_on
+        self.trained_on = weights.trained_on | (depth.trained_on if depth else frozenset())
         self.prior = weights.prior
         if config.camera != camera and self.prior.examples is not None:
             examples = move_waypoints(torch.from_numpy(self.prior.examples), config.camera, camera).numpy()

@@ -24,39 +24,24 @@ from .windows import Start, Windows
 
 
 class Frames(NamedTuple):
-    """A batch of frames with their true depth, and how each is to be varied on the model's device."""
+    """A batch of frames with their true depth."""
 
-    images: Tensor  # (N, 3, H, H) uint8
+    images: Tensor  # (N, 3, H, H) in [0, 1]
     poses: Tensor  # (N, 48)
-    depth: Tensor  # (N, 1, H, H) metres; 0 where a sensor gave none
-    gains: Tensor  # (N, 3, 1, 1): other colours and exposures
-    softness: Tensor  # (N, 1, 1, 1) from 0 to 1: as of a picture that was predicted, or made smaller
+    depth: Tensor  # (N, 1, H/2, H/2) log metres
 
 
-def _read_depth(starts: Sequence[Start]) -> Tensor:
-    return torch.stack([recording.read("depth", [start]) for recording, start in starts])
-
-
-def _log_depth(depth: Tensor, side: int) -> Tensor:
-    """Metres (N, 1, H, H) -> (N, 1, side, side) log metres; NaN where a sensor gave none."""
+def _read_depth(starts: Sequence[Start], side: int) -> Tensor:
+    """(N, 1, side, side) log metres; NaN where a sensor gave none."""
+    depth = torch.stack([recording.read("depth", [start]) for recording, start in starts]).float()
     measured = (depth > 0).float()
-    logs = measured * depth.float().clamp(0.05, 20).log()
-    return adaptive_avg_pool2d(logs, side) / adaptive_avg_pool2d(measured, side)
+    return adaptive_avg_pool2d(measured * depth.clamp(0.05, 20).log(), side) / adaptive_avg_pool2d(measured, side)
 
 
 def _frames(windows: Windows, share: Share) -> Frames:
     batch = windows.sample(share.uniform(), 1)
-    gains = 1 + 0.06 * share.normal(3, 1, 1) + 0.08 * share.normal(1, 1, 1)
-    softness = (1.4 * share.uniform(1, 1, 1) - 0.7).clip(0).astype(np.float32)
-    context = batch.context
-    depth = _read_depth(batch.starts)
-    return Frames(context.images[:, 0], context.poses[:, 0], depth, torch.from_numpy(gains), torch.from_numpy(softness))
-
-
-def _slope_error(errors: Tensor) -> Tensor:
-    """Of errors (N, 1, g, g), finely and coarsely. It keeps walls flat and edges sharp."""
-    slopes = (avg_pool2d(errors, side).diff(dim=dim) for side in (1, 4) for dim in (2, 3))
-    return torch.stack([slope.abs().mean() for slope in slopes]).sum()
+    depth = _read_depth(batch.starts, windows.image_size // 2)
+    return Frames(batch.context.images[:, 0] / 255, batch.context.poses[:, 0], depth)
 
 
 def _errors(guess: Tensor, truth: Tensor) -> Tensor:
@@ -68,6 +53,14 @@ def _report(images: Tensor, guess: Tensor, truth: Tensor) -> Validation:
     shown = {"frame": images, "true nearness": 0.7 - truth.nan_to_num(3) / 3, "predicted": 0.7 - guess / 3}
     strip = strips({name: to_uint8(part).expand(-1, 3, -1, -1) for name, part in shown.items()})
     return Validation({"log depth error": (guess - truth).abs().nanmean().item()}, strip)
+
+
+def _vary_images(images: Tensor, share: Share) -> Tensor:
+    """Other colours and exposures; and the softness of a picture that was predicted, or made smaller."""
+    gains = 1 + 0.06 * share.normal(3, 1, 1) + 0.08 * share.normal(1, 1, 1)
+    softness = (1.4 * share.uniform(1, 1, 1) - 0.7).clip(0).astype(np.float32)
+    blurred = avg_pool2d(pad(images, (1, 1, 1, 1), "replicate"), 3, 1)
+    return images.lerp(blurred, torch.from_numpy(softness)) * torch.from_numpy(gains)
 
 
 def _misplace_heads(poses: Tensor, share: Share) -> Tensor:
@@ -102,27 +95,21 @@ class DepthObjective:
 
     def draw(self, share: Share) -> Frames:
         """Varied, so that it learns the look of rooms and not which home it is in."""
-        frames = _frames(self.train, share)
+        images, poses, depth = _frames(self.train, share)
         if share.rng.random() < 0.5:
-            frames = frames._replace(
-                images=frames.images.flip(-1), poses=mirror(frames.poses), depth=frames.depth.flip(-1)
-            )
-        return frames._replace(poses=_misplace_heads(frames.poses, share))
+            images = images.flip(-1)
+            poses = mirror(poses)
+            depth = depth.flip(-1)
+        return Frames(_vary_images(images, share), _misplace_heads(poses, share), depth)
 
     def loss(self, model: DepthModel, examples: Frames, noise: Noise) -> Tensor:
-        images = examples.images / 255
-        blurred = avg_pool2d(pad(images, (1, 1, 1, 1), "replicate"), 3, 1)
-        guess = model.depth(images.lerp(blurred, examples.softness) * examples.gains, examples.poses)
-        errors = _errors(guess, _log_depth(examples.depth, guess.shape[-1]))
-        return errors.abs().mean() + 0.25 * _slope_error(errors)
+        return _errors(model.depth(examples.images, examples.poses), examples.depth).abs().mean()
 
     def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
-        frames = _frames(self.val, Share.whole(0, 256))
-        images, poses, depth = (part.to(next(model.parameters())) for part in frames[:3])
-        guess = model.depth(images / 255, poses)
-        return _report(images / 255, guess, _log_depth(depth, guess.shape[-1]))
+        images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
+        return _report(images, model.depth(images, poses), depth)
 
 
 class Features(NamedTuple):
@@ -150,22 +137,22 @@ class HeadObjective(DepthObjective):
     def draw(self, share: Share) -> Features:  # type: ignore[override]
         starts = self.train.sample(share.uniform(), 1).starts
         features = self._cache.read([(recording, [start]) for recording, start in starts])[:, 0]
-        return Features(features, _rays(starts), _log_depth(_read_depth(starts), 2 * GRID))
+        return Features(features, _rays(starts), _read_depth(starts, 2 * GRID))
 
     def loss(self, model: DepthModel, examples: Features, noise: Noise) -> Tensor:  # type: ignore[override]
         errors = _errors(model.depth(examples.features, examples.rays), examples.depth)
         known = examples.depth.isfinite()
         scale = errors.sum((2, 3), keepdim=True) / known.sum((2, 3), keepdim=True).clamp_min(1)
         shape = (errors - scale) * known
-        return shape.abs().mean() + 0.3 * scale.abs().mean() + 0.5 * _slope_error(shape)
+        slopes = sum(avg_pool2d(shape, side).diff(dim=dim).abs().mean() for side in (1, 4) for dim in (2, 3))
+        return shape.abs().mean() + 0.3 * scale.abs().mean() + 0.5 * slopes
 
     def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
         assert model.encoder
         batch = self.val.sample(Share.whole(0, 32).uniform(), 1)
-        truth = _log_depth(_read_depth(batch.starts), 2 * GRID)
-        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), truth
+        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), _read_depth(batch.starts, 2 * GRID)
         images, rays, depth = (part.to(next(model.parameters())) for part in parts)
         return _report(images, model.depth(model.encoder(images), rays), depth)
 
