@@ -30,6 +30,8 @@ from .base import Agent
 from .caution import USUAL_CAUTION, Caution
 from .search import Iteration, leaders, search
 
+_LEAST_POPULATION = 4  # below which a search gives up iterations, and not candidates, for the calls of locating
+
 
 class SearchAgent(Agent):
     """Plans up to the goal's deadline, with `samples` × `iterations` × `repeats` model calls.
@@ -159,7 +161,10 @@ class SearchAgent(Agent):
 
     def search_along(self, outlook: Outlook, course: Course, iterations: int) -> np.ndarray:
         """Env actions (steps, A) that follow `course`; or without one, whose last picture is most like the goal's."""
-        self.population = max(1, self.samples - math.ceil(course.calls / self.iterations))
+        self.population = self.samples - math.ceil(course.calls / self.iterations)
+        if self.population < (least := min(self.samples, _LEAST_POPULATION)):
+            self.population = least
+            iterations = max(1, iterations - math.ceil(course.calls / least))
         if self._guide and course.motion is not None:
             outlook = self._guide.aim(outlook, course.motion)
         lifted = self.search_mode != self.action_mode

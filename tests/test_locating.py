@@ -159,6 +159,13 @@ def test_every_planner_walks_to_a_goal_that_it_located_within_its_budget(planner
     assert agent.model_calls == env.unwrapped.model_calls <= 2 * 384
 
 
+def test_a_search_with_few_samples_pays_for_locating_in_iterations():
+    env = make(world_model="reproject", goals=1)
+    agent = CMAAgent(env, 0, samples=4, iterations=96)
+    agent.act(env.reset(options={"task": 0})[0])
+    assert agent.found and len(agent.trace[0].candidates) == 4 and 380 <= agent.model_calls <= 384
+
+
 @pytest.mark.parametrize("settings", [{"locate": False}, {"cost": "pixel"}, {"samples": 63}])
 def test_a_planner_keeps_to_pictures_if_it_is_told_to_or_has_another_cost_or_too_few_calls(settings):
     env = make(world_model="reproject", goals=1)

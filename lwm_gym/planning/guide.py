@@ -25,7 +25,7 @@ from .finding import Finder
 from .trial import Trial
 
 LOCATING_CALLS = 384
-"""The least budget with which a planner locates the goal. That takes up to 260 calls."""
+"""The least budget with which a planner locates the goal."""
 _GUESSES = 64  # motions of the policy, from whose ends the goal's camera is sought
 _PROBES = 16  # of those, rolled out to learn what the cost makes of ordinary motions
 _CLEARLY_BETTER = 0.8  # times the cost of standing still and of carrying on
