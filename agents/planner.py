@@ -182,11 +182,12 @@ class SearchAgent(Agent):
             return costs
 
         self.trace = self.minimise(cost, belief, self.population, iterations)
-        means = self._masked(torch.from_numpy(np.stack([iteration.belief.mean for iteration in self.trace]))).numpy()
-        self.iterates = [
-            Iterate(joint_action(motions[number][row]) if lifted else mean, least)
-            for mean, (number, row, least) in zip(means, leaders(self.trace), strict=True)
-        ]
+        self.iterates = []
+        for iteration, (number, row, least) in zip(self.trace, leaders(self.trace), strict=True):
+            # A mean averages out the noise of pictures. The located cost has none, so its cheapest plan is the best.
+            plan = iteration.belief.mean if course.motion is None else self.trace[number].candidates[row]
+            plan = joint_action(motions[number][row]) if lifted else self._masked(torch.from_numpy(plan)).numpy()
+            self.iterates.append(Iterate(plan, least))
         return self.iterates[-1].plan
 
     def minimise(
