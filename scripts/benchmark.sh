@@ -7,5 +7,5 @@ work=$2
 
 lwm data benchmark "$mocap" --homes unseen --out "$work/tasks"
 lwm eval --tasks "$work/tasks" --out "$work/results" \
-    --agent cem refine@joint refine@joint,world_model=reproject cem@joint,samples=16 unconditioned \
-    refine@joint,world_model=sim gradient,samples=16 cem,samples=16
+    --agent refine@joint refine@joint,world_model=reproject refine@joint,world_model=sim cem gradient \
+    cem,locate=False cem@joint unconditioned
