@@ -162,9 +162,9 @@ class SearchAgent(Agent):
     def search_along(self, outlook: Outlook, course: Course, iterations: int) -> np.ndarray:
         """Env actions (steps, A) that follow `course`; or without one, whose last picture is most like the goal's."""
         self.population = self.samples - math.ceil(course.calls / self.iterations)
-        if self.population < (least := min(self.samples, _LEAST_POPULATION)):
-            self.population = least
-            iterations = max(1, iterations - math.ceil(course.calls / least))
+        if self.population < (fewest := min(self.samples, _LEAST_POPULATION)):
+            self.population = fewest
+            iterations = max(1, iterations - math.ceil(course.calls / fewest))
         if self._guide and course.motion is not None:
             outlook = self._guide.aim(outlook, course.motion)
         lifted = self.search_mode != self.action_mode

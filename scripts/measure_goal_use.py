@@ -28,7 +28,7 @@ def main(tasks: Path, /, count: int = 128) -> None:
     env = LiftedEgoEnv("joint", "sim", tasks=tasks, goals=1, planning_model="peva-mini", device="cpu")
     refine = RefineAgent(env)
     blind = UnconditionedAgent(env)
-    figures = defaultdict(list)
+    figures: dict[str, list[float]] = defaultdict(list)
     for number in range(count):
         error = play(env, refine, number)
         goal = env.task.goal_poses[0]

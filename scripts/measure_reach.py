@@ -42,7 +42,7 @@ def main(policy: str = "policy-mini", split: str = "test", count: int = 60) -> N
     env = LiftedEgoEnv(world_model="sim", policy=policy, tasks="look", split=split, device="cpu")
     for on_handle in (True, False):
         rng = np.random.default_rng(0)
-        misses = []
+        misses: list[list[float]] = []
         contacts = 0
         for number in range(256):
             env.reset(seed=number, options={"task": number})

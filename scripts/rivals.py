@@ -97,7 +97,7 @@ class SwmGradient(_Swm):
         self, env: gym.Env[Any, Any], seed: int | None = None, *, starts: int = 16, rate: float = 0.2, **settings: Any
     ) -> None:
         steps = SAMPLES * ITERATIONS // (GRADIENT_CALLS * starts)
-        descent = {"optimizer_cls": torch.optim.Adam, "optimizer_kwargs": {"lr": rate}}
+        descent: dict[str, Any] = {"optimizer_cls": torch.optim.Adam, "optimizer_kwargs": {"lr": rate}}
         super().__init__(env, seed, num_samples=starts, n_steps=steps, **descent, **settings)
 
 
