@@ -13,6 +13,8 @@ from .routes import Routes
 
 _PALETTE = 8  # cells across a goal image, whose colours are looked for
 _SAME_COLOUR = 0.05
+_SEEN_COLOUR = 0.04
+_FAMILIAR = 0.7  # share of the goal
 _EYE_LEVEL = (-0.4, 0.25)  # metres from the camera, which is below a door's lintel and above most furniture
 _STEEPEST = 5.0  # change in log range per picture width, along a wall
 _STRIDE = 3  # cells between the places that are tried
@@ -43,10 +45,28 @@ def promising_place(keyframes: Keyframes, routes: Routes, goal: Tensor) -> np.nd
     return floor.places(numbers[(worth - 0.25 * routes.totals[numbers] - 0.5 * routes.efforts[numbers]).argmax()])
 
 
+def familiar_place(keyframes: Keyframes, routes: Routes, goal: Tensor) -> np.ndarray | None:
+    """(2,): far floor among things coloured as in `goal`, if nearly all its colours have been seen.
+
+    The goal is then likely to be in sight, but too far off to be matched.
+    """
+    if (-(_colour_gaps(keyframes, goal).amin(0) / _SEEN_COLOUR).square()).exp().mean() < _FAMILIAR:
+        return None
+    floor = routes.floor
+    distances = np.linalg.norm(floor.places(np.arange(SIDE**2)) - floor.here, axis=1)
+    worth = np.minimum(distances, 3) * (0.7 + 3 * _likeness(keyframes, floor, goal).ravel()) * routes.is_floor
+    return floor.places((worth - 0.2 * routes.totals - 0.3 * routes.efforts).argmax())
+
+
+def _colour_gaps(keyframes: Keyframes, goal: Tensor) -> Tensor:
+    """(points, cells): from the colour of each of the keyframes' points to that of each cell of the goal."""
+    colours = resize(to_float(keyframes.images), keyframes.nearness.shape[-1]).flatten(2).mT
+    return torch.cdist(colours.flatten(0, 1), resize(goal, _PALETTE).flatten(1).T)
+
+
 def _likeness(keyframes: Keyframes, floor: FloorMap, goal: Tensor) -> np.ndarray:
     """A map from 0 to 1: the share of the things round each cell that have one of the goal's colours."""
-    colours = resize(to_float(keyframes.images), keyframes.nearness.shape[-1]).flatten(2).mT
-    gaps = torch.cdist(colours.flatten(0, 1), resize(goal, _PALETTE).flatten(1).T).amin(1)
+    gaps = _colour_gaps(keyframes, goal).amin(1)
     weights = mappable(keyframes.usable, keyframes.nearness).flatten()
     alike = weights * (-(gaps / _SAME_COLOUR).square()).exp()
     return floor.count(keyframes.points.mT, alike, 5) / (floor.count(keyframes.points.mT, weights, 5) + 0.02)

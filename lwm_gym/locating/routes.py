@@ -37,6 +37,8 @@ class Routes:
         floor = self.floor.count(points, weights * (_FLOOR_BAND[0] < heights) * (heights < _FLOOR_BAND[1]), 2)
         things = self.floor.count(points, weights * (_BODY_BAND[0] < heights) * (heights < _BODY_BAND[1]), 0.7)
         blocked = gaussian_filter(things / (things + 2 * floor + 0.7), 1.5)
+        self.is_floor = (floor > 0.02).ravel()
+        """Whether floor has been seen in each cell, by number."""
         self.efforts = (1 + _UNSEEN_EFFORT * 0.03 / (floor + 0.03) + _BLOCKED_EFFORT * blocked**2).ravel()
         """Of a metre in each cell, by number."""
         start, end, length = _edges()

@@ -10,7 +10,7 @@ from ..body.kinematics import head_frame
 from ..body.poses import pack, unpack
 from ..core.images import to_float
 from ..envs.observations import Moment
-from ..locating.frontiers import promising_place
+from ..locating.frontiers import familiar_place, promising_place
 from ..locating.routes import Routes
 from ..policy.model import Policy
 from ..policy.motions import yaw_matrix
@@ -41,7 +41,8 @@ def scan(path: Tensor, period: int) -> Tensor:
 def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory, may_turn: bool) -> Tensor:
     """Poses (frames, 48): a walk to a promising place, looking from side to side.
 
-    If it `may_turn` on the spot, and has not looked round from near here, it does that first.
+    If it `may_turn` on the spot, and has not looked round from near here, it does that first, unless the goal
+    looks as if it is in sight.
     """
     context = moment.context
     pose = context.path[0, -1]
@@ -51,13 +52,18 @@ def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory, may_
     headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
     headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
     gap, first = headings.diff().max(0)
-    if may_turn and gap > _WIDEST_GAP:
+    routes = Routes(keyframes, pose[:2].cpu().numpy())
+    goal = to_float(moment.goal_image)
+    if not (may_turn and gap > _WIDEST_GAP):
+        place = promising_place(keyframes, routes, goal)
+    elif (familiar := familiar_place(keyframes, routes, goal)) is not None:
+        place = familiar
+    else:
         leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
         rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
         turn = min(leftward, rightward, key=abs)
         return _turn_on_the_spot(pose, torch.linspace(0, turn, policy.frames + 1)[1:])
-    routes = Routes(keyframes, pose[:2].cpu().numpy())
-    route = routes.to(promising_place(keyframes, routes, to_float(moment.goal_image)))
+    route = routes.to(place)
     heading = route[-1] - route[max(0, len(route) - 6)]
     height = head_frame(pose, context.offsets[0])[2]
     axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
