@@ -80,7 +80,7 @@ def test_the_arm_that_a_picture_shows_is_placed_and_the_other_is_left(hand, wris
     assert place_arms(Camera(), STANDING, DEFAULT_OFFSETS, room, generator).pose.equal(STANDING)
 
 
-@pytest.mark.parametrize(("name", "task"), [("walk", 4), ("doorway", 2)])
+@pytest.mark.parametrize(("name", "task"), [("walk", 4), ("walk", 23), ("doorway", 2)])
 def test_refine_reaches_a_far_goal_in_closed_loop_within_its_budget(name, task):
     env = suite(name)
     agent = RefineAgent(env, 0, world_model="reproject")
