@@ -36,26 +36,29 @@ def promising_place(keyframes: Keyframes, routes: Routes, goal: Tensor) -> np.nd
     cells = np.vstack([_STRIDE * np.argwhere(is_open), floor.cells(floor.here)])
     x, y = np.moveaxis((cells[:, None, None] + _FAN).clip(0, SIDE - 1), -1, 0)  # (places, headings, steps)
     new_areas = ((1 - walls[x, y]).cumprod(2) * (1 - crossed[x, y]) * _FAN_AREAS).sum((1, 2))
-    unvisited = np.ones((SIDE, SIDE), bool)
-    unvisited.flat[floor.numbers(keyframes.origins[:, :2].cpu().numpy())] = False
-    novelty = np.minimum(CELL * distance_transform_edt(unvisited), _NEW_PLACE)
-    appeal = novelty * (1 + 3 * _likeness(keyframes, floor, goal))
+    appeal = np.minimum(_novelty(keyframes, floor), _NEW_PLACE) * (1 + 3 * _likeness(keyframes, floor, goal))
     numbers = cells @ (SIDE, 1)
     worth = (np.sqrt(new_areas) + 0.3) * appeal.flat[numbers]
     return floor.places(numbers[(worth - 0.25 * routes.totals[numbers] - 0.5 * routes.efforts[numbers]).argmax()])
 
 
-def familiar_place(keyframes: Keyframes, routes: Routes, goal: Tensor) -> np.ndarray | None:
-    """(2,): far floor among things coloured as in `goal`, if nearly all its colours have been seen.
+def is_familiar(keyframes: Keyframes, goal: Tensor) -> bool:
+    """Whether they have nearly all the colours of `goal`, which is then likely in sight but too far off to match."""
+    return bool((-(_colour_gaps(keyframes, goal).amin(0) / _SEEN_COLOUR).square()).exp().mean() > _FAMILIAR)
 
-    The goal is then likely to be in sight, but too far off to be matched.
-    """
-    if (-(_colour_gaps(keyframes, goal).amin(0) / _SEEN_COLOUR).square()).exp().mean() < _FAMILIAR:
-        return None
+
+def familiar_place(keyframes: Keyframes, routes: Routes, goal: Tensor) -> np.ndarray:
+    """(2,): floor that has been seen but not visited, among things coloured as in `goal`."""
     floor = routes.floor
-    distances = np.linalg.norm(floor.places(np.arange(SIDE**2)) - floor.here, axis=1)
-    worth = np.minimum(distances, 3) * (0.7 + 3 * _likeness(keyframes, floor, goal).ravel()) * routes.is_floor
-    return floor.places((worth - 0.2 * routes.totals - 0.3 * routes.efforts).argmax())
+    appeal = np.minimum(_novelty(keyframes, floor), 3) * (0.7 + 3 * _likeness(keyframes, floor, goal))
+    return floor.places((appeal.ravel() * routes.is_floor - 0.2 * routes.totals - 0.3 * routes.efforts).argmax())
+
+
+def _novelty(keyframes: Keyframes, floor: FloorMap) -> np.ndarray:
+    """A map of the metres to the nearest place that a keyframe was taken from."""
+    unvisited = np.ones((SIDE, SIDE), bool)
+    unvisited.flat[floor.numbers(keyframes.origins[:, :2].cpu().numpy())] = False
+    return CELL * distance_transform_edt(unvisited)
 
 
 def _colour_gaps(keyframes: Keyframes, goal: Tensor) -> Tensor:

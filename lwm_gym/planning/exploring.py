@@ -10,7 +10,7 @@ from ..body.kinematics import head_frame
 from ..body.poses import pack, unpack
 from ..core.images import to_float
 from ..envs.observations import Moment
-from ..locating.frontiers import familiar_place, promising_place
+from ..locating.frontiers import familiar_place, is_familiar, promising_place
 from ..locating.routes import Routes
 from ..policy.model import Policy
 from ..policy.motions import yaw_matrix
@@ -22,6 +22,7 @@ _TWIST_SHARES = (0.3, 0.35, 0.4, 0.45, 0.5, 0.75, 1.0) + (0.5,) * 8  # of the tr
 _PACE = 2.0  # metres a second
 _NEARBY = 2.0  # metres within which a view counts as taken from here
 _WIDEST_GAP = math.radians(200)  # between the headings seen from here, above which it is worth looking round
+_EARLY = 16  # keyframes, before which the first one's colours are trusted to lead to the goal
 _HALF_VIEW = math.radians(50)
 
 
@@ -54,10 +55,10 @@ def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory, may_
     gap, first = headings.diff().max(0)
     routes = Routes(keyframes, pose[:2].cpu().numpy())
     goal = to_float(moment.goal_image)
-    if not (may_turn and gap > _WIDEST_GAP):
+    if may_turn and len(keyframes) < _EARLY and is_familiar(keyframes.rows(slice(1)), goal):
+        place = familiar_place(keyframes, routes, goal)
+    elif not may_turn or gap <= _WIDEST_GAP:
         place = promising_place(keyframes, routes, goal)
-    elif (familiar := familiar_place(keyframes, routes, goal)) is not None:
-        place = familiar
     else:
         leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
         rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
