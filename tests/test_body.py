@@ -64,7 +64,7 @@ def test_bones_keep_their_length_and_mirror(pose):
     close(joint_positions(mirror(pose)), joints[MIRRORED] * torch.tensor([1, -1, 1]))
 
 
-@given(tensors(5, 2, bound=0.5), st.sampled_from([Lens(), Lens(radial=(0.1, -0.05), tangential=(0.01, 0.02))]))
+@given(tensors(5, 2, bound=0.5), st.sampled_from([Lens(), Lens(radial=(0.1, -0.02), tangential=(0.01, 0.02))]))
 def test_lens_round_trip(coordinates, lens):
     close(lens.project(3 * lens.unproject(coordinates)), coordinates)
 

@@ -139,7 +139,8 @@ def test_tasks_are_drawn_again_at_any_size_and_the_video_keeps_it(model, size, u
     env = make(action_mode="joint", world_model=model, tasks=unseen, image_size=size, goals=1, render_mode="rgb_array")
     observation = env.reset(seed=0)[0]
     task = env.unwrapped.task
-    assert render(make_home(task.home), task.camera, size, task.poses[-1])[0].equal(task.images[-1])
+    alone = render(make_home(task.home), task.camera, size, task.poses[-1])[0]
+    assert (alone != task.images[-1]).float().mean() < 1e-3  # a batch rounds a few pixels differently on some CPUs
     after = env.step(np.zeros(48))[0]
     assert after in env.observation_space and psnr(after["image"], observation["image"]) > 35
     assert env.render().shape[0] == max(size, 288) + 40
