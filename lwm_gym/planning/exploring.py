@@ -53,18 +53,16 @@ def explore(policy: Policy, camera: Camera, moment: Moment, memory: Memory, may_
     headings = (torch.atan2(nearby[:, 1], nearby[:, 0]) - torch.atan2(forward[1], forward[0])) % math.tau
     headings = torch.cat([headings, headings.new_tensor([0, math.tau])]).sort().values
     gap, first = headings.diff().max(0)
-    routes = Routes(keyframes, pose[:2].cpu().numpy())
     goal = to_float(moment.goal_image)
-    if may_turn and len(keyframes) < _EARLY and is_familiar(keyframes.rows(slice(1)), goal):
-        place = familiar_place(keyframes, routes, goal)
-    elif not may_turn or gap <= _WIDEST_GAP:
-        place = promising_place(keyframes, routes, goal)
-    else:
+    seems_in_sight = may_turn and len(keyframes) < _EARLY and is_familiar(keyframes.rows(slice(1)), goal)
+    if may_turn and gap > _WIDEST_GAP and not seems_in_sight:
         leftward = float(headings[first + 1]) - 2 * _HALF_VIEW
         rightward = float(headings[first]) + 2 * _HALF_VIEW - math.tau
         turn = min(leftward, rightward, key=abs)
         return _turn_on_the_spot(pose, torch.linspace(0, turn, policy.frames + 1)[1:])
-    route = routes.to(place)
+    routes = Routes(keyframes, pose[:2].cpu().numpy())
+    choose_place = familiar_place if seems_in_sight else promising_place
+    route = routes.to(choose_place(keyframes, routes, goal))
     heading = route[-1] - route[max(0, len(route) - 6)]
     height = head_frame(pose, context.offsets[0])[2]
     axes = yaw_matrix(pose.new_tensor(math.atan2(heading[1], heading[0])))
