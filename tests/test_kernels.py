@@ -78,10 +78,15 @@ def test_attention_is_torchs_at_any_length(seed, length, pasts):
     assert operator.called == (length > 5)
 
 
-def test_a_first_run_predicts_the_same_bits_as_later_ones(tmp_path):
+def test_a_first_run_draws_and_predicts_the_same_bits_as_later_ones(tmp_path):
     code = """
-import torch
+import numpy, torch
+from lwm_gym.body.camera import Camera
+from lwm_gym.body.skeleton import DEFAULT_OFFSETS
+from lwm_gym.sim import actor, homes, render
 from lwm_gym.world_models.reproject.blending import blend
+poses = actor.act_out(homes.make_home(3), 16, numpy.random.default_rng(0))
+print(render.render_colours([homes.make_home(3)], Camera(), 32, poses, DEFAULT_OFFSETS).tolist())
 torch.manual_seed(0)
 chosen = torch.arange(4).repeat(2, 1)
 images = torch.randint(256, (4, 3, 16, 16)).byte()

@@ -10,17 +10,19 @@ single: Any = np.float32
 """For the numbers in a kernel. A plain one would make its whole expression float64, at half the speed."""
 
 
-def _compiler(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+def _compiler(fastmath: bool) -> Callable[[Callable[..., Any]], Any]:
+    # A call that is not inlined reaches other machine code when it is new than when it is read from disk, and with
+    # fastmath the two round differently.
+    options: dict[str, Any] = {"fastmath": fastmath, "forceinline": True, "nogil": True, "error_model": "numpy"}
+
     def decorate(function: Callable[..., Any]) -> Any:
         try:
-            return njit(function, cache=True, error_model="numpy", **options)
+            return njit(function, cache=True, **options)
         except RuntimeError:  # no folder is writable; a shared one such as /tmp would run whatever others put there
-            return njit(function, error_model="numpy", **options)
+            return njit(function, **options)
 
     return decorate
 
 
-kernel = _compiler(fastmath=True, nogil=True)
-inlined = _compiler(fastmath=True, forceinline=True)
-# With fastmath, a kernel that calls others can round differently when it is new than when it is read from disk.
-exact = _compiler(nogil=True, forceinline=True)
+kernel = _compiler(fastmath=True)
+exact = _compiler(fastmath=False)

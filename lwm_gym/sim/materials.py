@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.kernels import inlined, single
+from ..core.kernels import kernel, single
 from . import solids as s
 from .solids import Vector
 
@@ -12,22 +12,22 @@ _ROW = np.uint32(65)
 _NEXT = np.uint32(1)
 
 
-@inlined
+@kernel
 def _place(u: float, v: float) -> np.uint32:
     return np.uint32(np.int32(np.floor(u)) & 63) * _ROW + np.uint32(np.int32(np.floor(v)) & 63)
 
 
-@inlined
+@kernel
 def _cell(u: float, v: float) -> float:
     return _LATTICE[_place(u, v)]
 
 
-@inlined
+@kernel
 def _fraction(u: float) -> float:
     return u - np.floor(u)
 
 
-@inlined
+@kernel
 def _noise(u: float, v: float) -> float:
     place = _place(u, v)
     a = single(_fraction(u))
@@ -37,7 +37,7 @@ def _noise(u: float, v: float) -> float:
     return near + b * (far - near)
 
 
-@inlined
+@kernel
 def albedo(material: int, colour: Vector, u: float, v: float, width: float, height: float, salt: float) -> Vector:
     """The colour at (u, v) metres on a face of that size. `salt` tells solids of one material apart."""
     red, green, blue = colour

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.kernels import inlined, kernel, single
+from ..core.kernels import kernel, single
 from . import solids as s
 from .shading import light, paint
 from .solids import Vector
@@ -11,18 +11,18 @@ from .tiles import RAYS, SIDE, WORKSPACE, Tiles, Workspace
 _FAR = single(1e3)
 
 
-@inlined
+@kernel
 def _reciprocal(value: float) -> float:
     return single(1) / (value if abs(value) > single(1e-8) else single(1e-8))
 
 
-@inlined
+@kernel
 def _millimetres(metres: float) -> np.int32:
     """For a least or greatest value, whose search vectorises only over integers."""
     return np.int32(metres * single(1000))
 
 
-@inlined
+@kernel
 def _aim(tile: Workspace, i: int, dx: float, dy: float, dz: float) -> None:
     tile.dx[i], tile.dy[i], tile.dz[i] = dx, dy, dz
     tile.ix[i], tile.iy[i], tile.iz[i] = _reciprocal(dx), _reciprocal(dy), _reciprocal(dz)
@@ -81,12 +81,12 @@ def _claim(tile: Workspace) -> bool:
     return count > 0
 
 
-@inlined
+@kernel
 def _row(matrix: np.ndarray, row: int) -> Vector:
     return matrix[row, 0], matrix[row, 1], matrix[row, 2]
 
 
-@inlined
+@kernel
 def _turned(axes: tuple[Vector, ...], x: float, y: float, z: float) -> Vector:
     return (
         axes[0][0] * x + axes[0][1] * y + axes[0][2] * z,
@@ -105,7 +105,7 @@ def _mark_outside(boxes: np.ndarray, origin: Vector, normal: Vector, skipped: np
         skipped[j] |= x * boxes[0, j] + y * boxes[1, j] + z * boxes[2, j] + reach < level
 
 
-@inlined
+@kernel
 def _span(values: np.ndarray) -> tuple[float, float]:
     """The middle of `values` (RAYS,), and a little over half their range."""
     low = high = _millimetres(values[0])
@@ -142,7 +142,7 @@ def _cast_shadows(
         tile.lit[i] = single(tile.lit[i] > single(0.995))
 
 
-@inlined
+@kernel
 def _store(values: np.ndarray, out: np.ndarray, n: int, channel: int, top: int, left: int) -> None:
     """The mean of each pixel's 2 × 2 `values` (RAYS,), into the tile of `out` (N, 4, H, H) with that corner."""
     for row in range(SIDE // 2):

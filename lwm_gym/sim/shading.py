@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..core.kernels import inlined, kernel, single
+from ..core.kernels import kernel, single
 from . import solids as s
 from .materials import albedo
 from .solids import Vector
@@ -39,7 +39,7 @@ def _find_faces(solids: np.ndarray, j: int, tile: Workspace) -> None:
         tile.height[i] = wy if level else wz
 
 
-@inlined
+@kernel
 def _texture(material: int, colour: Vector, salt: float, tile: Workspace, every_ray: bool) -> None:
     for i in range(RAYS):
         if every_ray or tile.painting[i]:
@@ -70,7 +70,7 @@ def paint(solids: np.ndarray, j: int, tile: Workspace) -> None:
         _texture(material, colour, salt, tile, False)
 
 
-@inlined
+@kernel
 def _cornered(normal: float, place: float, low: float, high: float) -> float:
     """From 0 to 1: how near a surface is to the walls at `low` and `high` along one axis, unless it faces them."""
     return (single(1) - abs(normal)) / (single(1) + single(5) * abs(min(place - low, high - place)))
