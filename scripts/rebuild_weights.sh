@@ -15,9 +15,12 @@ lwm train policy --no-vary --model.reaches "${shared[@]}" --out "$work/policy"
 lwm train policy --steps 2000 --batch-size 192 --learning-rate 1e-3 "${shared[@]}" --out "$work/policy-varied" \
     --init "$work/policy"
 lwm train depth --steps $((7000 * longer)) "${shared[@]}" --out "$work/depth"
-lwm train world-model --steps $((5000 * longer)) "${shared[@]}" --out "$work/peva" --guide "$work/depth"
-lwm train world-model --steps $((3000 * longer)) --learning-rate 1e-3 "${shared[@]}" --out "$work/peva-sharp" \
-    --init "$work/peva" --perceptual
+
+# Guessing a room takes many homes more than it takes many steps.
+lwm data import "$mocap/train" --out "$work/many-homes" --replays 12 --home-count 10000
+lwm data generate --out "$work/many-actors" --recordings 800 --frames 30 --home-count 800
+lwm train world-model --guide "$work/depth" --rooms --depth 2 --steps $((1200 * longer)) --batch-size 48 \
+    --learning-rate 4e-3 --idle-weight 1 --data "$work/many-homes" "$work/many-actors" "$@" --out "$work/peva"
 
 # The head policy has little use for pictures or homes, so it takes a tiny encoder and fewer replays.
 lwm data import "$mocap/train" --out "$work/few-replays" --replays 2
@@ -29,4 +32,4 @@ lwm train policy --model.goal head --model.waypoint-masking 0 --model.width 96 -
 lwm data generate --out "$work/varied" --varied --recordings 500 --frames 10 --image-size 224 --home-count 500
 lwm train depth --encoder vit_small_patch14_dinov2.lvd142m --widths 96 32 --steps 2500 --batch-size 16 --idle-weight 1 \
     --data "$work/varied" "$@" --out "$work/real"
-python "$(dirname "$0")/bundle.py" "$work"/{policy-varied,head,depth,peva-sharp,real}
+python "$(dirname "$0")/bundle.py" "$work"/{policy-varied,head,depth,peva,real}

@@ -1,7 +1,7 @@
 """`lwm data`: make, divide and look at dataset folders."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -68,6 +68,15 @@ def _run(dataset: Dataset, jobs: Mapping[str, Callable[[], str]], workers: int |
         raise ValueError(f"{failed} of {len(jobs)} sources could not be imported; the others are in {dataset.folder}")
 
 
+def _home_seeds(homes: Homes, count: int | None) -> Sequence[int]:
+    if count is None:
+        return HOMES[homes]
+    check_count("home_count", count, 1, len(ALL_TRAINING_HOMES))
+    if homes != "training":
+        raise ValueError("home_count counts training homes; leave it out, or leave homes out")
+    return ALL_TRAINING_HOMES[:count]
+
+
 def import_sources(
     sources: list[Path],
     /,
@@ -77,6 +86,7 @@ def import_sources(
     metadata: Path | None = None,
     subject: str | None = None,
     homes: Homes = "training",
+    home_count: int | None = None,
     replays: int = 1,
     seed: int = 0,
     hints: Annotated[Hints, tyro.conf.arg(name="")] = _HINTS,
@@ -94,10 +104,12 @@ def import_sources(
         subject: Who is moving in motion files. By default, the name of each file's folder. A file that the dataset
             already has keeps its subject.
         homes: The homes that the bundled models trained in, or ones that they never saw.
+        home_count: Take so many training homes, up to 10,000, and not the usual 200.
         replays: Replays per motion file. Those after the first vary in phase, speed, side and head tilt.
         seed: Chooses the homes and placements.
     """
     check_count("replays", replays, 1, 1000)
+    seeds = _home_seeds(homes, home_count)
     paths = []
     sources = [source.expanduser() for source in sources]
     for source in sources:
@@ -137,7 +149,7 @@ def import_sources(
         for remark in remarks:
             messages.print(remark)
         for path, who, clips in takes:
-            jobs[str(path)] = partial(import_motion, dataset, path, who, HOMES[homes], replays, seed, hints, clips)
+            jobs[str(path)] = partial(import_motion, dataset, path, who, seeds, replays, seed, hints, clips)
     _run(dataset, jobs, workers, useful)
 
 
@@ -169,12 +181,7 @@ def generate(
     check_count("recordings", recordings, 1, 10**6)
     check_count("frames", frames, 9, 10_000)
     check_count("seed", seed, 0, 2**32)
-    seeds = HOMES[homes]
-    if home_count is not None:
-        check_count("home_count", home_count, 1, len(ALL_TRAINING_HOMES))
-        if homes != "training":
-            raise ValueError("home_count counts training homes; leave it out, or leave homes out")
-        seeds = ALL_TRAINING_HOMES[:home_count]
+    seeds = _home_seeds(homes, home_count)
     dataset = Dataset.create(out, Header(image_size))
     record = record_varied if varied else record_actor
     jobs = {f"recording {n}": partial(record, dataset, seed, n, frames, seeds) for n in range(recordings)}

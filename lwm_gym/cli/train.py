@@ -115,6 +115,8 @@ class WorldModelJob(Job):
 
     guide: str | None = None
     """A checkpoint from `lwm train depth`. The model then corrects its reprojected frames."""
+    rooms: bool = False
+    """With a guide, also learn to guess the room where nothing has been seen. The data need depth."""
     vae: str | None = None
     """A VAE's hub id or folder. The model then works on its latents, with the paper's conditioning and sampling."""
     size: str | None = None
@@ -171,7 +173,7 @@ class WorldModelJob(Job):
         )
         network = NetworkConfig(*shape[:3], side, shape[3], self.context_size, *channels)
         settings: dict[str, Any] = {"camera": train.camera, "guide": guide.config if guide else None}
-        settings |= {"prediction": self.prediction, "max_skip": self.max_skip}
+        settings |= {"prediction": self.prediction, "max_skip": self.max_skip, "rooms": self.rooms}
         if self.vae:
             return replace(Inference(vae=self.vae).configure(network), **settings)
         if self.prediction == "epsilon":  # one step would give only noise

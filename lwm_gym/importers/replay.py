@@ -11,7 +11,7 @@ from ..body.poses import euler_to_matrix, mirror, pack, unpack
 from ..body.skeleton import DEFAULT_OFFSETS, HEAD, JOINTS, PELVIS
 from ..datasets.dataset import Dataset, Labels, file_name
 from ..sim.actor import act_out
-from ..sim.homes import make_home
+from ..sim.homes import TRAINING_HOMES, make_home
 from ..sim.placement import Placement, find_placement, place
 from ..sim.render import render
 from .mocap.files import hash_motion, read_motion
@@ -76,6 +76,8 @@ def import_motion(
     settings = [seed, homes[0], hints.up, subject, *sorted(hints.joints.items()), *["mirrored"] * hints.mirrored]
     # Only those that are set count, so that a dataset made without them is added to under the same names.
     settings += [str(hint) for hint in (hints.head_axes, hints.centre_head, hints.fps) if hint]
+    if len(homes) != len(TRAINING_HOMES):
+        settings.append(f"{len(homes)} homes")
     hashed.update(" ".join(map(str, settings)).encode())
     digest = hashed.hexdigest()[:8]
     clip = next((name for name in clips if name.endswith(f"-{digest}")), f"{file_name(path.stem)}-{digest}")

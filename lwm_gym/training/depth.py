@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d, pad
+from torch.nn.functional import avg_pool2d, pad
 
 from ..body.poses import mirror
 from ..body.skeleton import HEAD
@@ -20,7 +20,7 @@ from ..world_models.reproject.depth import DepthConfig, DepthModel, head_rays
 from ..world_models.reproject.encoder_depth import GRID, count_features
 from .cache import FeatureCache
 from .objective import Share, Validation
-from .windows import Start, Windows
+from .windows import Start, Windows, read_depth
 
 
 class Frames(NamedTuple):
@@ -31,16 +31,9 @@ class Frames(NamedTuple):
     depth: Tensor  # (N, 1, H/2, H/2) log metres
 
 
-def _read_depth(starts: Sequence[Start], side: int) -> Tensor:
-    """(N, 1, side, side) log metres; NaN where a sensor gave none."""
-    depth = torch.stack([recording.read("depth", [start]) for recording, start in starts]).float()
-    measured = (depth > 0).float()
-    return adaptive_avg_pool2d(measured * depth.clamp(0.05, 20).log(), side) / adaptive_avg_pool2d(measured, side)
-
-
 def _frames(windows: Windows, share: Share) -> Frames:
     batch = windows.sample(share.uniform(), 1)
-    depth = _read_depth(batch.starts, windows.image_size // 2)
+    depth = read_depth(batch.starts, windows.image_size // 2)
     return Frames(batch.context.images[:, 0] / 255, batch.context.poses[:, 0], depth)
 
 
@@ -137,7 +130,7 @@ class HeadObjective(DepthObjective):
     def draw(self, share: Share) -> Features:  # type: ignore[override]
         starts = self.train.sample(share.uniform(), 1).starts
         features = self._cache.read([(recording, [start]) for recording, start in starts])[:, 0]
-        return Features(features, _rays(starts), _read_depth(starts, 2 * GRID))
+        return Features(features, _rays(starts), read_depth(starts, 2 * GRID))
 
     def loss(self, model: DepthModel, examples: Features, noise: Noise) -> Tensor:  # type: ignore[override]
         errors = _errors(model.depth(examples.features, examples.rays), examples.depth)
@@ -152,7 +145,7 @@ class HeadObjective(DepthObjective):
             return None
         assert model.encoder
         batch = self.val.sample(Share.whole(0, 32).uniform(), 1)
-        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), _read_depth(batch.starts, 2 * GRID)
+        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), read_depth(batch.starts, 2 * GRID)
         images, rays, depth = (part.to(next(model.parameters())) for part in parts)
         return _report(images, model.depth(model.encoder(images), rays), depth)
 

@@ -1,7 +1,8 @@
 """Random batches of (context, future) windows from dataset folders. Only the rows that a batch needs are read."""
 
+import copy
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import adaptive_avg_pool2d
 
 from ..body.poses import relative
 from ..body.waypoints import project_waypoints
@@ -19,6 +21,18 @@ from ..tasks.shape import frames_before
 from ..tasks.sources import worth_starting
 
 Start = tuple[Recording, int]
+
+
+def read_depth(frames: Sequence[Start], side: int) -> Tensor:
+    """(N, 1, side, side) log metres; NaN where none was measured."""
+    blank = torch.zeros(1, side, side)
+    maps = [recording.read("depth", [frame]).float() if recording.has_depth else blank for recording, frame in frames]
+    return torch.stack([_pool_log(depth, side) for depth in maps])
+
+
+def _pool_log(depth: Tensor, side: int) -> Tensor:
+    measured = (depth > 0).float()
+    return adaptive_avg_pool2d(measured * depth.clamp(0.05, 20).log(), side) / adaptive_avg_pool2d(measured, side)
 
 
 class Batch(NamedTuple):
@@ -71,6 +85,13 @@ class Windows:
         self._cumulative = np.where(worth, 1, idle_weight).cumsum()
         if self._cumulative[-1] == 0:
             raise ValueError("no window has a goal that is in view and 0.1 m away; import more varied motion")
+
+    def favouring(self, weigh: Callable[[Recording], np.ndarray]) -> "Windows":
+        """The same windows, each drawn more often by the factor that `weigh` gives it among its recording's."""
+        favoured = copy.copy(self)
+        factors = np.concatenate([weigh(recording) for recording in self.recordings])
+        favoured._cumulative = (np.diff(self._cumulative, prepend=0) * factors).cumsum()
+        return favoured
 
     def reframe(self, images: Tensor) -> Tensor:
         """Images (..., 3, H, H), cropped and resized as the model takes them."""

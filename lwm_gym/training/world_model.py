@@ -1,12 +1,14 @@
 """What PEVA learns from: target frames that lie random time skips ahead of a context, fed as planners feed them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ..body.camera import Camera
 from ..body.poses import action_between, actions_along, integrate
 from ..core.images import to_uint8
 from ..core.noise import Noise, seeded_noise
@@ -26,9 +28,11 @@ from ..world_models.reproject.model import Reproject
 from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
-from .windows import Windows
+from .rooms import novelty, room_loss
+from .windows import Windows, read_depth
 
 PLANNED_SKIP = 8  # frames; the skip that plans use
+_TINT = 0.04
 _GUIDED_TARGETS = 3  # per window, which share the cost of its depth
 
 
@@ -62,15 +66,31 @@ class Examples(NamedTuple):
     skips: Tensor  # (N,) frames
     targets: Tensor  # (N, 3, H, H) uint8
     latents: Tensor | None  # (N, K + 1, 8, S, S) cached posteriors of the context and the target
+    depth: Tensor | None = None  # (N, 1, H/2, H/2) log metres, for a model that guesses rooms
 
 
-def _look(guide: Reproject, context: Context, windows: Tensor, actions: Tensor) -> Tensor:
-    """The guide's views (N, 4, H, H), after combined `actions` (N, 48) from the rows `windows` (N,) of `context`."""
+def _tinted(examples: Examples, gains: Tensor) -> Examples:
+    """With each window's colours times its `gains` (W, 3, 1, 1), so that a home cannot be learned by heart."""
+    context = replace(examples.context, images=to_uint8(examples.context.images / 255 * gains[:, None]))
+    return examples._replace(context=context, targets=to_uint8(examples.targets / 255 * gains[examples.windows]))
+
+
+def _look(model: Peva, camera: Camera, examples: Examples) -> tuple[Tensor | None, Tensor | float]:
+    """The guide's views (N, 4, H, H) of the targets, and the loss of the rooms in them."""
+    if not model.guide:
+        return None, 0
+    guide = Reproject(model.guide, camera=camera)
+    context = examples.context
     memories = guide.encode(None, context.last(guide.context_frames))
-    poses = integrate(context.path[windows, -1], actions[:, None])
-    offsets = context.offsets[windows]
-    views = guide.look(tuple(memories[window] for window in windows.tolist()), poses, offsets)
-    return guide_view(views, guide.arms(poses, offsets)[:, 0], guide.image_size)
+    poses = integrate(context.path[examples.windows, -1], examples.actions[:, None])
+    offsets = context.offsets[examples.windows]
+    sources = guide.sources(tuple(memories[window] for window in examples.windows.tolist()), poses, offsets)
+    views = guide.draw(sources)
+    arms = guide.arms(poses, offsets)[:, 0]
+    loss: Tensor | float = 0
+    if model.rooms and examples.depth is not None:
+        loss, views = room_loss(model.rooms, camera.lens, sources, views, arms, examples.targets / 255, examples.depth)
+    return guide_view(views, arms, guide.image_size), loss
 
 
 @dataclass
@@ -91,10 +111,15 @@ class PevaObjective:
             raise ValueError("the perceptual loss needs a model that predicts clean pixels; leave --perceptual out")
         if config.guide and any(r.camera != self.train.camera for r in self.train.recordings if not r.has_body):
             raise ValueError("a guided model trains on one camera at a time; import each camera's footage on its own")
+        if config.rooms:
+            if not (isinstance(self.start, Peva) or any(recording.has_depth for recording in self.train.recordings)):
+                raise ValueError("rooms are learned from depth, and these data have none; leave --rooms out")
+            self.train = self.train.favouring(partial(novelty, horizon=self.train.horizon))
 
     def build(self) -> Peva:
         if isinstance(self.start, Peva):
-            self.start.network.requires_grad_(True)
+            for part in filter(None, (self.start.network, self.start.rooms)):
+                part.requires_grad_(True)
             return self.start
         model = Peva(self.config)
         initialise(model.network)
@@ -130,18 +155,22 @@ class PevaObjective:
             ahead = [(one, [start + skip]) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
-        return Examples(
+        examples = Examples(
             batch.context, torch.from_numpy(windows), actions, torch.from_numpy(skips).float(), targets, latents
         )
+        if not config.rooms:
+            return examples
+        shown = [(one, start + skip) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
+        gains = 1 + _TINT * share.rng.standard_normal((share.size, 3, 1, 1), np.float32)[numbers]
+        return _tinted(examples, torch.from_numpy(gains))._replace(depth=read_depth(shown, config.image_size // 2))
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
-        shared, rows, actions, skips, targets, encoded = examples
+        shared, rows, actions, skips, targets, encoded, _ = examples
         if encoded is None:
             past = shared.images[rows, -self.config.network.context_size :]
             encoded = model.encode(torch.cat([past, targets[:, None]], 1))
         with torch.autocast(actions.device.type, enabled=False):
-            guide = Reproject(model.guide, camera=self.train.camera) if model.guide else None
-            view = _look(guide, shared, rows, actions) if guide else None
+            view, rooms_loss = _look(model, self.train.camera, examples)
         denoiser = model.prepare(encoded[:, :-1], view, actions, skips, noise)
         if self.config.vae:
             return model.diffusion.training_step(denoiser, draw_latents(encoded[:, -1], noise), noise)[0]
@@ -149,7 +178,9 @@ class PevaObjective:
         if view is not None:  # what the guide knows is left as it is
             wanted = wanted * (1 - view[:, 3:])
         loss, clean = model.diffusion.training_step(denoiser, wanted, noise)
-        return self._perceptual(model.to_pixels(clean, view), targets / 255) if self._perceptual else loss
+        if self._perceptual:
+            loss = self._perceptual(model.to_pixels(clean, view), targets / 255)
+        return loss + rooms_loss
 
     def validate(self, model: Peva) -> Validation | None:
         """PSNR at the planned skip, with fast sampling, beside what the model starts from."""

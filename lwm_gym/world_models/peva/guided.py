@@ -15,10 +15,12 @@ from ...core.protocols import Fidelity
 from ...core.records import Context
 from ...sim.arms import draw_arms
 from ..base import State, Trajectory
-from ..reproject.keyframes import Keyframes
+from ..reproject.keyframes import Keyframes, Sources
 from ..reproject.memory import make_entries
 from ..reproject.model import Memories, Remembering, Reproject
 from ..reproject.warping import Views
+from ..rooms.filling import NOISE_SIDE, fill, vary, world_rays
+from ..rooms.patches import find_patches
 from .model import Peva
 
 _KNOWN = 0.998  # of a pixel, above which no correction could change its grey level
@@ -108,11 +110,12 @@ class GuidedPeva(Remembering):
     ) -> list[GuidedLatent]:
         """The latents at `poses` (N, L, 48), the last L along `actions` (N, T, 48), each generated from `start`."""
         peva = self.weights
-        views = self.guide.look(start.memories, poses, offsets)
+        draws = peva.start(noise, actions)
+        views = self._look(self.guide.sources(start.memories, poses, offsets), draws)
         arms = self.guide.arms(poses, offsets).flatten(0, 1)
         skips = torch.arange(1, actions.shape[1] + 1, device=actions.device)[-poses.shape[1] :]
         view = guide_view(views, arms, peva.image_size)
-        correction = self._correct(peva.encode(start.recent), view, actions, skips, noise, fidelity)
+        correction = self._correct(draws, peva.encode(start.recent), view, actions, skips, noise, fidelity)
         if self.image_size != peva.image_size:
             correction = interpolate(correction, self.image_size, mode="bicubic")
         rooms = torch.addcmul(views.colours, correction, 1 - views.known).clamp(0, 1)
@@ -129,19 +132,36 @@ class GuidedPeva(Remembering):
             latents.append(GuidedLatent(memories, recent, frame))
         return latents
 
+    def _look(self, sources: Sources, draws: Tensor) -> Views:
+        """The guide's N × L views. If the model guesses rooms, a few of each row's `draws` (N, C, S, S) vary them."""
+        views = self.guide.draw(sources)
+        if not (network := self.weights.rooms):
+            return views
+        noise = draws[:, 0, :NOISE_SIDE, :NOISE_SIDE].repeat_interleave(len(sources.axes) // len(draws), 0)
+        room = vary(network(find_patches(sources)), noise)
+        rays = world_rays(self.camera.lens, sources.axes, self.weights.image_size)
+        return fill(views, room, rays, network.reluctance)
+
     def _correct(
-        self, past: Tensor, view: Tensor, actions: Tensor, skips: Tensor, noise: Noise, fidelity: Fidelity
+        self,
+        draws: Tensor,
+        past: Tensor,
+        view: Tensor,
+        actions: Tensor,
+        skips: Tensor,
+        noise: Noise,
+        fidelity: Fidelity,
     ) -> Tensor:
         """(N × L, 3, S, S), from what `Peva.sample` takes. A CPU skips the rows that have nothing to fill."""
         peva = self.weights
         if not view.is_cpu:
-            return peva.sample(past, view, actions, skips, noise, fidelity) / peva.gain
+            return peva.sample(draws, past, view, actions, skips, noise, fidelity) / peva.gain
         view = view.unflatten(0, (len(actions), -1))
         correction = torch.zeros_like(view[:, :, :3])
         (needed,) = (view[:, :, 3].amin((1, 2, 3)) < _KNOWN).nonzero(as_tuple=True)
         for rows in needed.split(max(1, _FRAMES_AT_ONCE // len(skips))) if len(needed) else ():
             inputs = (past[rows] if len(past) > 1 else past, view[rows].flatten(0, 1), actions[rows], skips)
-            sample = peva.sample(*inputs, [noise[row] for row in rows.tolist()], fidelity)
+            sample = peva.sample(draws[rows], *inputs, [noise[row] for row in rows.tolist()], fidelity)
             correction[rows] = sample.unflatten(0, (len(rows), -1)).to(correction) / peva.gain
         return correction.flatten(0, 1)
 

@@ -19,6 +19,7 @@ from ...core.records import Context
 from ...networks.checkpoints import Checkpointed
 from ...networks.diffusion import Denoiser, Diffusion, Prediction
 from ..reproject.depth import DepthConfig, DepthModel
+from ..rooms.network import RoomNet
 from .network import CDiT, NetworkConfig
 from .vae import CHANNELS, REDUCTION, Vae, draw_latents, load_vae
 
@@ -47,6 +48,8 @@ class PevaConfig:
     reference_steps: int = 64
     default_fidelity: Fidelity | None = None
     """What envs and planners use unless told otherwise. None lets them take shortcuts."""
+    rooms: bool = False
+    """Whether a guessed room fills what the guide has not seen, before the network corrects it."""
 
     def __post_init__(self) -> None:
         network = self.network
@@ -58,6 +61,8 @@ class PevaConfig:
             raise ValueError(f"it takes {network.action_size} action values, and the env has the upper body's 48")
         if self.guide and (self.vae or (self.guide.camera, self.guide.image_size) != (self.camera, self.image_size)):
             raise ValueError("a guide needs a model on pixels, with its own camera and image size")
+        if self.rooms and not self.guide:
+            raise ValueError("rooms are guessed from a guide's depth, so they need a guide")
         check_count("the image size", self.image_size, 8, MAX_IMAGE_SIZE)
         check_count(
             "context_frames", 1 if self.context_frames is None else self.context_frames, 1, network.context_size
@@ -120,6 +125,7 @@ class Peva(Checkpointed):
         self.network = CDiT(config.network)
         self.channels = CHANNELS if config.vae else 3
         self.guide = DepthModel(config.guide).requires_grad_(False) if config.guide else None
+        self.rooms = RoomNet() if config.rooms else None
         variance = config.network.out_channels > self.channels
         self.diffusion = Diffusion(1000, "linear", config.prediction, False, variance)
         self.image_size = config.image_size
@@ -188,18 +194,27 @@ class Peva(Checkpointed):
         """The most frames that are generated from one context."""
         return 1 if fidelity in ("reference", "stepwise") else self.config.max_skip
 
+    def start(self, noise: Noise, like: Tensor) -> Tensor:
+        """(N, C, S, S): what each row's denoising starts from. A jump's frames share it, so none depends on another."""
+        side = self.config.network.input_size
+        return normal(noise, self.channels, side, side, device=like.device).to(like)
+
     def sample(
-        self, past: Tensor, view: Tensor | None, actions: Tensor, skips: Tensor, noise: Noise, fidelity: Fidelity
+        self,
+        start: Tensor,
+        past: Tensor,
+        view: Tensor | None,
+        actions: Tensor,
+        skips: Tensor,
+        noise: Noise,
+        fidelity: Fidelity,
     ) -> Tensor:
-        """(N × L, C, S, S): for each row of `noise`, L frames that lie `skips` (L,) frames after `past`.
+        """(N × L, C, S, S): for each row of `start` and `noise`, L frames that lie `skips` (L,) frames after `past`.
 
         `actions` (N, T, 48) lead there, and `view` (N × L, 4, H, H) is the guide's.
         """
         config = self.config
         steps = {"reference": config.reference_steps, "fast": config.fast_steps}.get(fidelity, config.standard_steps)
-        side = config.network.input_size
-        # A jump's frames share their noise, so each is the same whichever others are made.
-        start = normal(noise, self.channels, side, side, device=actions.device).to(actions)
         start = start.repeat_interleave(len(skips), 0)
         combined = accumulate(actions)[:, skips - 1].flatten(0, 1)
         if len(past) > 1 and past.shape[1] > 1:  # one frame is told no action, so a row's jumps share its encoding
@@ -230,7 +245,7 @@ class Peva(Checkpointed):
         alone = len(actions) == 1 and not self.config.vae  # one body's frames make a batch of their own
         made = []
         for group in skips.split(len(skips) if alone else 1):
-            sample = self.sample(past, None, actions, group, noise, fidelity)
+            sample = self.sample(self.start(noise, actions), past, None, actions, group, noise, fidelity)
             with self.lower_precision():
                 frames = vae.decode(sample) if (vae := self.vae) else to_uint8(self.to_pixels(sample, None))
             made.append(frames.unflatten(0, (len(actions), -1)))

@@ -15,7 +15,7 @@ from ...networks.checkpoints import BUNDLED, load_checkpoint
 from ...sim.arms import draw_arms, render_arms
 from ..base import State, Trajectory, WorldModel, stack_poses
 from .depth import DepthModel
-from .keyframes import observe_keyframes
+from .keyframes import Sources, observe_keyframes
 from .memory import Memory, gather_sources, make_entries
 from .parallax import observe_with_parallax
 from .stopping import stop_at_surfaces
@@ -100,7 +100,15 @@ class Reproject(Remembering):
 
     def look(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Views:
         """The room from `poses` (N, L, 48), without the arms, as N × L views."""
-        keyframes, chosen, origins, axes = gather_sources(memories, *self.camera.extrinsics(poses, offsets[:, None]))
+        return self.draw(self.sources(memories, poses, offsets))
+
+    def sources(self, memories: Memories, poses: Tensor, offsets: Tensor) -> Sources:
+        """The N × L cameras at `poses` (N, L, 48), with the keyframes that show most of their views."""
+        return gather_sources(memories, *self.camera.extrinsics(poses, offsets[:, None]))
+
+    def draw(self, sources: Sources) -> Views:
+        """The room from each camera, without the arms."""
+        keyframes, chosen, origins, axes = sources
         size = max(1, _PIXELS_AT_ONCE // self.image_size**2) if chosen.is_cpu else len(chosen)
         groups = zip(chosen.split(size), origins.split(size), axes.split(size), strict=True)
         views = [warp(self.camera.lens, keyframes, *group) for group in groups]

@@ -30,7 +30,7 @@ def find_discs(lens: Lens, observed: Keyframes, groups: int) -> list[np.ndarray]
     points, usable = corners.flatten(3).split([3, 1], 2)  # (4, M, ., B)
     centres = points.mean(0)
     diagonals = points[2:] - points[:2]
-    normals = _unit(torch.linalg.cross(diagonals[1], diagonals[0], dim=1))
+    normals = unit(torch.linalg.cross(diagonals[1], diagonals[0], dim=1))
     rays = observed.origins[..., None] - centres
     ranges = _lengths(rays)
     facing = (normals * rays).sum(1, keepdim=True) / ranges
@@ -46,14 +46,15 @@ def _lengths(vectors: Tensor) -> Tensor:
     return vectors.square().sum(-2, keepdim=True).sqrt()
 
 
-def _unit(vectors: Tensor) -> Tensor:
+def unit(vectors: Tensor) -> Tensor:
+    """Vectors (..., 3, P), each made of length 1."""
     return vectors / _lengths(vectors).clamp_min(1e-12)
 
 
 def _straightened(normals: Tensor) -> Tensor:
     """Normals (M, 3, B) made level or vertical, or a body would climb a wall whose predicted depth leans."""
     upright = normals[:, 2:].abs() < _UPRIGHT
-    return _unit(normals * torch.cat([upright, upright, ~upright], 1))
+    return unit(normals * torch.cat([upright, upright, ~upright], 1))
 
 
 def _seen_through(lens: Lens, keyframes: Keyframes, centres: Tensor, ranges: Tensor) -> Tensor:
