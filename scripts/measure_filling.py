@@ -30,7 +30,12 @@ def unseen_share(env: LiftedEgoEnv) -> float:
 
 @torch.no_grad()
 def main(
-    tasks: Path, /, models: tuple[str, ...] = ("peva-mini",), num_tasks: int | None = None, picture: Path | None = None
+    tasks: Path,
+    /,
+    models: tuple[str, ...] = ("peva-mini",),
+    num_tasks: int | None = None,
+    picture: Path | None = None,
+    only_unseen: bool = False,
 ) -> None:
     """`tasks` is a dataset folder in unseen homes. Views are 2 s on, along its own motion."""
     env = LiftedEgoEnv(world_model="reproject", tasks=tasks, goals=1, device="cpu")
@@ -40,6 +45,8 @@ def main(
     for number in choose_tasks(env, num_tasks):
         env.reset(options={"task": number})
         group = "unseen" if unseen_share(env) >= UNSEEN else "seen"
+        if only_unseen and group == "seen":
+            continue
         truth = env.task.goal_images
         views = {name: predict(env, name, 8)[-1:] for name in ("reproject", *models)}
         wanted, *made = dino.prepare(torch.cat([truth, *views.values()]))

@@ -37,7 +37,8 @@ def alike(first, second):
 @pytest.mark.parametrize("world_model", ["peva-mini", "sim"])
 def test_the_native_vector_env_agrees_with_sync(mode, world_model, autoreset):
     settings = {"action_mode": mode, "world_model": world_model, "goals": 2, "goal_deadline": 1, "device": "cpu"}
-    settings["constrained"] = world_model == "sim"  # whether a body catches a predicted edge can turn on rounding
+    # Whether a waypoint's long stride catches a predicted edge can turn on rounding.
+    settings["constrained"] = world_model == "sim" or mode == "joint"
     native = gym.make_vec("LiftedEgo-v0", 3, autoreset_mode=autoreset, **settings)
     plain = gym.make_vec("LiftedEgo-v0", 3, "sync", {"autoreset_mode": autoreset}, **settings)
     assert native.metadata["autoreset_mode"] == autoreset and type(native) is not type(plain)

@@ -1,4 +1,4 @@
-"""`peva-mini`'s kind of world model: reprojection for what has been seen, and PEVA's network for the rest."""
+"""`peva-mini`'s kind of world model: reprojection for what has been seen; for the rest, a room and PEVA's network."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
