@@ -27,7 +27,7 @@ def stored(request, tmp_path):
 
 
 def test_stored_datasets_and_checkpoints_open(stored):
-    for model in (STORED / "1/peva", stored / "reproject"):
+    for model in (STORED / "1/peva", STORED / "5/peva", stored / "reproject"):
         env = make(world_model=model, policy=stored / "policy", tasks=stored / "dataset", goals=1)
         env.reset(seed=0)
         assert env.step(np.zeros(8))[0] in env.observation_space
