@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Lens
+from ..body.success import camera_errors
 from ..datasets.dataset import Recording
 from ..world_models.reproject.keyframes import Sources
 from ..world_models.reproject.warping import Views
@@ -19,9 +20,9 @@ _LEAST_ERROR = 0.003  # squared, in colour; views that are right already teach n
 
 def novelty(recording: Recording, horizon: int) -> np.ndarray:
     """For each window, how far its camera moves, as a weight. Most reveal nothing, and so have nothing to teach."""
-    origins, axes = recording.camera.extrinsics(*recording.body())
-    turns = (((axes[:-horizon] * axes[horizon:]).sum((1, 2)) - 1) / 2).clamp(-1, 1).acos()
-    moves = turns + _RADIANS_A_METRE * (origins[horizon:] - origins[:-horizon]).norm(dim=1)
+    poses, offsets = recording.body()
+    metres, radians = camera_errors(recording.camera, poses[:-horizon], poses[horizon:], offsets).unbind(-1)
+    moves = radians + _RADIANS_A_METRE * metres
     return moves.clamp(0.2, 1.2).double().numpy() ** 3
 
 

@@ -149,10 +149,11 @@ class PevaObjective:
         )
         rows = batch.rows(windows)
         actions = action_between(rows.context.poses[:, -1], rows.future[np.arange(len(skips)), skips - 1])
+        shown = [(one, start + skip) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
         latents = None
         if self._cache:
             past = self._cache.read([(recording, frames_before(start, frames)) for recording, start in rows.starts])
-            ahead = [(one, [start + skip]) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
+            ahead = [(recording, [frame]) for recording, frame in shown]
             latents = torch.cat([past, self._cache.read(ahead)], 1)
         targets = self.train.images_ahead(rows.starts, skips.tolist())
         examples = Examples(
@@ -160,7 +161,6 @@ class PevaObjective:
         )
         if not config.rooms:
             return examples
-        shown = [(one, start + skip) for (one, start), skip in zip(rows.starts, skips.tolist(), strict=True)]
         gains = 1 + _TINT * share.rng.standard_normal((share.size, 3, 1, 1), np.float32)[numbers]
         return _tinted(examples, torch.from_numpy(gains))._replace(depth=read_depth(shown, config.image_size // 2))
 
