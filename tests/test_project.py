@@ -2,8 +2,10 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 from conftest import ROOT, lwm
@@ -35,6 +37,20 @@ def test_bench_compares_equal_samples(tmp_path):
 def test_registering_the_env_and_help_need_no_torch():
     code = "import sys, lwm_gym, lwm_gym.cli.main; print('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "False\n"
+
+
+def test_a_plain_install_has_every_file(tmp_path):
+    """The other tests run on an editable install, which finds files that a wheel leaves out."""
+    wanted = set()
+    for folder, package in ("lwm_gym", "lwm_gym"), ("agents", "lwm_agents"):
+        copy = shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+        wanted |= {f"{package}/{path.relative_to(copy).as_posix()}" for path in copy.rglob("*") if path.is_file()}
+    for name in "pyproject.toml", "README.md":
+        shutil.copy(ROOT / name, tmp_path)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    with zipfile.ZipFile(next(tmp_path.glob("dist/*.whl"))) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == wanted
 
 
 def test_imports_point_one_way():
