@@ -42,7 +42,7 @@ def test_masking_really_happens():
 
 
 def test_muon_evens_out_singular_values():
-    values = torch.linalg.svdvals(orthogonalise(torch.diag(torch.tensor([9.0, 1.0, 0.1]))))
+    values = torch.linalg.svdvals(orthogonalise(torch.diag(torch.tensor([9.0, 1.0, 0.1]))[None]))
     assert values.min() > 0.6 and values.max() < 1.3
 
 

@@ -9,32 +9,44 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, pad
 
-from ..body.poses import mirror
+from ..body.poses import mirror, relative
 from ..body.skeleton import HEAD
 from ..core.images import to_uint8
 from ..core.noise import Noise
 from ..core.processes import Place
+from ..datasets.dataset import read_rows
 from ..networks.checkpoints import digest_weights
 from ..viz.overlay import strips
 from ..world_models.reproject.depth import DepthConfig, DepthModel, head_rays
 from ..world_models.reproject.encoder_depth import GRID, count_features
 from .cache import FeatureCache
 from .objective import Share, Validation
-from .windows import Start, Windows, read_depth
+from .windows import Start, Windows, pool_log_depth, read_depth
 
 
 class Frames(NamedTuple):
-    """A batch of frames with their true depth."""
+    """A batch of frames with their true depth, and how each is to be varied on the model's device."""
 
-    images: Tensor  # (N, 3, H, H) in [0, 1]
+    images: Tensor  # (N, 3, H, H) uint8
     poses: Tensor  # (N, 48)
-    depth: Tensor  # (N, 1, H/2, H/2) log metres
+    depth: Tensor  # (N, 1, H, H) metres; 0 where none was measured
+    gains: Tensor  # (N, 3, 1, 1): other colours and exposures
+    softness: Tensor  # (N, 1, 1, 1) from 0 to 1: as of a picture that was predicted, or made smaller
 
 
 def _frames(windows: Windows, share: Share) -> Frames:
-    batch = windows.sample(share.uniform(), 1)
-    depth = read_depth(batch.starts, windows.image_size // 2)
-    return Frames(batch.context.images[:, 0] / 255, batch.context.poses[:, 0], depth)
+    starts = windows.starts(share.uniform())
+    rows = [read_rows(recording.path, images=[start], poses=[start], depth=[start]) for recording, start in starts]
+    images, poses, depth = (torch.cat(column) for column in zip(*rows, strict=True))
+    gains = torch.from_numpy(1 + 0.06 * share.normal(3, 1, 1) + 0.08 * share.normal(1, 1, 1))
+    softness = torch.from_numpy(1.4 * share.uniform(1, 1, 1) - 0.7).clamp_min(0).float()
+    return Frames(images, relative(poses, poses), depth[:, None], gains, softness)
+
+
+def _slope_error(errors: Tensor) -> Tensor:
+    """Of errors (N, 1, g, g), finely and coarsely. It keeps walls flat and edges sharp."""
+    slopes = (avg_pool2d(errors, side).diff(dim=dim) for side in (1, 4) for dim in (2, 3))
+    return torch.stack([slope.abs().mean() for slope in slopes]).sum()
 
 
 def _errors(guess: Tensor, truth: Tensor) -> Tensor:
@@ -46,14 +58,6 @@ def _report(images: Tensor, guess: Tensor, truth: Tensor) -> Validation:
     shown = {"frame": images, "true nearness": 0.7 - truth.nan_to_num(3) / 3, "predicted": 0.7 - guess / 3}
     strip = strips({name: to_uint8(part).expand(-1, 3, -1, -1) for name, part in shown.items()})
     return Validation({"log depth error": (guess - truth).abs().nanmean().item()}, strip)
-
-
-def _vary_images(images: Tensor, share: Share) -> Tensor:
-    """Other colours and exposures; and the softness of a picture that was predicted, or made smaller."""
-    gains = 1 + 0.06 * share.normal(3, 1, 1) + 0.08 * share.normal(1, 1, 1)
-    softness = (1.4 * share.uniform(1, 1, 1) - 0.7).clip(0).astype(np.float32)
-    blurred = avg_pool2d(pad(images, (1, 1, 1, 1), "replicate"), 3, 1)
-    return images.lerp(blurred, torch.from_numpy(softness)) * torch.from_numpy(gains)
 
 
 def _misplace_heads(poses: Tensor, share: Share) -> Tensor:
@@ -88,21 +92,25 @@ class DepthObjective:
 
     def draw(self, share: Share) -> Frames:
         """Varied, so that it learns the look of rooms and not which home it is in."""
-        images, poses, depth = _frames(self.train, share)
+        frames = _frames(self.train, share)
         if share.rng.random() < 0.5:
-            images = images.flip(-1)
-            poses = mirror(poses)
-            depth = depth.flip(-1)
-        return Frames(_vary_images(images, share), _misplace_heads(poses, share), depth)
+            frames = Frames(frames.images.flip(-1), mirror(frames.poses), frames.depth.flip(-1), *frames[3:])
+        return frames._replace(poses=_misplace_heads(frames.poses, share))
 
     def loss(self, model: DepthModel, examples: Frames, noise: Noise) -> Tensor:
-        return _errors(model.depth(examples.images, examples.poses), examples.depth).abs().mean()
+        images = examples.images / 255
+        blurred = avg_pool2d(pad(images, (1, 1, 1, 1), "replicate"), 3, 1)
+        guess = model.depth(images.lerp(blurred, examples.softness) * examples.gains, examples.poses)
+        errors = _errors(guess, pool_log_depth(examples.depth, guess.shape[-1]))
+        return errors.abs().mean() + 0.25 * _slope_error(errors)
 
     def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
-        images, poses, depth = (part.to(next(model.parameters())) for part in _frames(self.val, Share.whole(0, 256)))
-        return _report(images, model.depth(images, poses), depth)
+        frames = _frames(self.val, Share.whole(0, 256))
+        images, poses, depth = (part.to(next(model.parameters())) for part in frames[:3])
+        guess = model.depth(images / 255, poses)
+        return _report(images / 255, guess, pool_log_depth(depth, guess.shape[-1]))
 
 
 class Features(NamedTuple):
@@ -128,24 +136,24 @@ class HeadObjective(DepthObjective):
         self._cache = FeatureCache.fill(name, self.train, model.encoder, place)
 
     def draw(self, share: Share) -> Features:  # type: ignore[override]
-        starts = self.train.sample(share.uniform(), 1).starts
+        starts = self.train.starts(share.uniform())
         features = self._cache.read([(recording, [start]) for recording, start in starts])[:, 0]
-        return Features(features, _rays(starts), read_depth(starts, 2 * GRID))
+        return Features(features, _rays(starts), pool_log_depth(read_depth(starts), 2 * GRID))
 
     def loss(self, model: DepthModel, examples: Features, noise: Noise) -> Tensor:  # type: ignore[override]
         errors = _errors(model.depth(examples.features, examples.rays), examples.depth)
         known = examples.depth.isfinite()
         scale = errors.sum((2, 3), keepdim=True) / known.sum((2, 3), keepdim=True).clamp_min(1)
         shape = (errors - scale) * known
-        slopes = sum(avg_pool2d(shape, side).diff(dim=dim).abs().mean() for side in (1, 4) for dim in (2, 3))
-        return shape.abs().mean() + 0.3 * scale.abs().mean() + 0.5 * slopes
+        return shape.abs().mean() + 0.3 * scale.abs().mean() + 0.5 * _slope_error(shape)
 
     def validate(self, model: DepthModel) -> Validation | None:
         if self.val is None:
             return None
         assert model.encoder
         batch = self.val.sample(Share.whole(0, 32).uniform(), 1)
-        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), read_depth(batch.starts, 2 * GRID)
+        truth = pool_log_depth(read_depth(batch.starts), 2 * GRID)
+        parts = batch.context.images[:, 0] / 255, _rays(batch.starts), truth
         images, rays, depth = (part.to(next(model.parameters())) for part in parts)
         return _report(images, model.depth(model.encoder(images), rays), depth)
 

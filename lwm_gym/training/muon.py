@@ -3,20 +3,21 @@
 `torch.optim.Muon` always multiplies in bfloat16, which is many times slower on CPUs that lack instructions for it.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 import torch
 from torch import Tensor
 
 
-def orthogonalise(matrix: Tensor) -> Tensor:
-    """Push every singular value of `matrix` (M, N) towards 1, by a quintic Newton-Schulz iteration."""
-    if matrix.shape[0] > matrix.shape[1]:
-        return orthogonalise(matrix.T).T
-    x = matrix / matrix.norm().clamp_min(1e-12)
+def orthogonalise(matrices: Tensor) -> Tensor:
+    """Push every singular value of `matrices` (B, M, N) towards 1, by a quintic Newton-Schulz iteration."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalise(matrices.mT).mT
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp_min(1e-12)
     for _ in range(5):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+        gram = x @ x.mT
+        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
     return x
 
 
@@ -30,9 +31,16 @@ class Muon(torch.optim.Optimizer):
     def step(self) -> None:  # type: ignore[override]
         """Move each weight that has a gradient along its orthogonalised Nesterov momentum."""
         (group,) = self.param_groups
+        alike = defaultdict(list)  # weights of one shape move together, since a GPU's time goes on launching kernels
         for weight in group["params"]:
             if weight.grad is not None:
-                momentum = self.state[weight].setdefault("momentum", torch.zeros_like(weight)).lerp_(weight.grad, 0.05)
-                update = orthogonalise(weight.grad.lerp(momentum, 0.95).flatten(1))
+                if "momentum" not in self.state[weight]:
+                    self.state[weight]["momentum"] = torch.zeros_like(weight)
+                momentum = self.state[weight]["momentum"].lerp_(weight.grad, 0.05)
+                direction = weight.grad.lerp(momentum, 0.95).flatten(1)
+                alike[direction.shape].append((weight, direction))
+        for shape, pairs in alike.items():
+            weights, directions = zip(*pairs, strict=True)
+            for weight, update in zip(weights, orthogonalise(torch.stack(directions)), strict=True):
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.reshape(weight.shape), alpha=0.2 * group["lr"] * max(update.shape) ** 0.5)
+                weight.sub_(update.reshape(weight.shape), alpha=0.2 * group["lr"] * max(shape) ** 0.5)

@@ -23,16 +23,22 @@ from ..tasks.sources import worth_starting
 Start = tuple[Recording, int]
 
 
-def read_depth(frames: Sequence[Start], side: int) -> Tensor:
-    """(N, 1, side, side) log metres; NaN where none was measured."""
-    blank = torch.zeros(1, side, side)
-    maps = [recording.read("depth", [frame]).float() if recording.has_depth else blank for recording, frame in frames]
-    return torch.stack([_pool_log(depth, side) for depth in maps])
+def read_depth(frames: Sequence[Start]) -> Tensor:
+    """(N, 1, H, H) float16 metres, at the recordings' own size; 0 where none was measured."""
+    return torch.stack([_depth_of(recording, frame) for recording, frame in frames])
 
 
-def _pool_log(depth: Tensor, side: int) -> Tensor:
+def _depth_of(recording: Recording, frame: int) -> Tensor:
+    if recording.has_depth:
+        return recording.read("depth", [frame])
+    return torch.zeros_like(recording.read("images", [frame])[:, 0], dtype=torch.float16)
+
+
+def pool_log_depth(depth: Tensor, side: int) -> Tensor:
+    """Metres (N, 1, H, H) -> (N, 1, side, side) log metres; NaN where none was measured."""
     measured = (depth > 0).float()
-    return adaptive_avg_pool2d(measured * depth.clamp(0.05, 20).log(), side) / adaptive_avg_pool2d(measured, side)
+    logs = measured * depth.float().clamp(0.05, 20).log()
+    return adaptive_avg_pool2d(logs, side) / adaptive_avg_pool2d(measured, side)
 
 
 class Batch(NamedTuple):
@@ -81,8 +87,11 @@ class Windows:
         if not self.recordings:
             raise ValueError(f"no recording in {', '.join(map(str, folders))} is longer than {horizon} frames")
         self._ends = np.cumsum([recording.length - horizon for recording in self.recordings])
-        worth = np.concatenate([worth_starting(recording, horizon) for recording in self.recordings])
-        self._cumulative = np.where(worth, 1, idle_weight).cumsum()
+        weights = np.ones(self._ends[-1])
+        if idle_weight != 1:
+            worth = np.concatenate([worth_starting(recording, horizon) for recording in self.recordings])
+            weights[~worth] = idle_weight
+        self._cumulative = weights.cumsum()
         if self._cumulative[-1] == 0:
             raise ValueError("no window has a goal that is in view and 0.1 m away; import more varied motion")
 
@@ -97,16 +106,19 @@ class Windows:
         """Images (..., 3, H, H), cropped and resized as the model takes them."""
         return reframe(images, self.image_size, self.camera.crop)
 
+    def starts(self, chances: np.ndarray) -> list[Start]:
+        """Where a window begins, for each of `chances`, (N,) from 0 to 1."""
+        picks = np.searchsorted(self._cumulative, chances * self._cumulative[-1], side="right")
+        numbers = np.searchsorted(self._ends, picks, side="right")
+        frames = picks - np.concatenate([[0], self._ends])[numbers]
+        return [(self.recordings[number], frame) for number, frame in zip(numbers, frames.tolist(), strict=True)]
+
     def sample(self, chances: np.ndarray, context_frames: int) -> Batch:
         """A window for each of `chances`, (N,) from 0 to 1."""
-        picks = np.searchsorted(self._cumulative, chances * self._cumulative[-1], side="right")
-        starts = []
+        starts = self.starts(chances)
         rows = []
-        for pick, number in zip(picks.tolist(), np.searchsorted(self._ends, picks, side="right").tolist(), strict=True):
-            recording = self.recordings[number]
-            start = pick - int(self._ends[number]) + recording.length - self.horizon
+        for recording, start in starts:
             frames = frames_before(start + self.horizon, context_frames + self.horizon)
-            starts.append((recording, start))
             rows.append(read_rows(recording.path, images=frames[:context_frames], poses=frames, offsets=None))
         images, poses, offsets = (torch.stack(column) for column in zip(*rows, strict=True))
         past, future = poses.split([context_frames, self.horizon], 1)

@@ -29,7 +29,7 @@ from .cache import FeatureCache
 from .objective import Share, Validation
 from .perceptual import PerceptualLoss
 from .rooms import novelty, room_loss
-from .windows import Windows, read_depth
+from .windows import Windows, pool_log_depth, read_depth
 
 PLANNED_SKIP = 8  # frames; the skip that plans use
 _TINT = 0.04
@@ -162,7 +162,8 @@ class PevaObjective:
         if not config.rooms:
             return examples
         gains = 1 + _TINT * share.rng.standard_normal((share.size, 3, 1, 1), np.float32)[numbers]
-        return _tinted(examples, torch.from_numpy(gains))._replace(depth=read_depth(shown, config.image_size // 2))
+        depth = pool_log_depth(read_depth(shown), config.image_size // 2)
+        return _tinted(examples, torch.from_numpy(gains))._replace(depth=depth)
 
     def loss(self, model: Peva, examples: Examples, noise: Noise) -> Tensor:
         shared, rows, actions, skips, targets, encoded, _ = examples
