@@ -18,6 +18,7 @@ from lwm_gym.body.skeleton import DEFAULT_OFFSETS, LEAVES, LEFT_HAND, RIGHT_HAND
 from lwm_gym.body.success import SUCCESS_HAND
 from lwm_gym.core.noise import seeded_noise
 from lwm_gym.loading.registry import HEAD_POLICIES
+from lwm_gym.locating import sweep
 from lwm_gym.locating.hands import place_arms, reach
 from lwm_gym.objectives.base import NoCost
 from lwm_gym.objectives.located import LocatedCost
@@ -56,6 +57,21 @@ def test_an_eased_path_ends_where_it_is_told_and_begins_as_it_did(seed):
     eased = joint_positions(end_in(path, end))
     moved = (eased - joint_positions(path)).norm(dim=-1).mean(-1)[0]
     assert torch.allclose(eased[:, -1], joint_positions(end), atol=1e-4) and moved[0] < 0.15 * moved[-1]
+
+
+@given(SEEDS, st.integers(-24, 24), st.integers(-24, 24))
+def test_a_swept_camera_scores_the_evidence_in_its_pixels_cells(seed, x, y):
+    generator = torch.Generator().manual_seed(seed)
+    volume = torch.rand(17, 5, 73, 73, generator=generator)
+    colours = torch.rand(12, 3, generator=generator)
+    cells = torch.randint(-22, 23, (2, 12, 3), generator=generator)
+    expected = torch.zeros(2)
+    for turn, pixel in np.ndindex(2, 12):
+        forward, left, up = cells[turn, pixel].tolist()
+        if max(abs(forward), abs(left)) <= 20 and max(abs(x + forward), abs(y + left)) <= 36:
+            cell = volume[min(max(up, -8), 8) + 8, :, 36 + x + forward, 36 + y + left]
+            expected[turn] += 2 * cell[3] / (1 + (cell[:3] - colours[pixel]).square().mean() / 0.08**2) - 0.6 * cell[4]
+    assert torch.allclose(sweep._score_cameras(volume, colours, cells)[:, 24 + x, 24 + y], expected, atol=1e-4)
 
 
 def test_the_head_ends_exactly_where_it_is_asked_to_with_the_body_under_it():

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import adaptive_avg_pool2d, adaptive_max_pool2d, interpolate, max_pool2d
+from torch.nn.functional import adaptive_max_pool2d, interpolate, max_pool2d
 
 from ...body.camera import Camera
 from ...core.batched import Batched
@@ -21,6 +21,7 @@ from ..reproject.model import Memories, Remembering, Reproject
 from ..reproject.warping import Views
 from ..rooms.filling import NOISE_SIDE, fill, vary, world_rays
 from ..rooms.patches import find_patches
+from ..rooms.scaling import rescale
 from .model import Peva
 
 _KNOWN = 0.998  # of a pixel, above which no correction could change its grey level
@@ -39,13 +40,7 @@ class GuidedLatent(Batched):
 
 def guide_view(views: Views, arms: Tensor, size: int) -> Tensor:
     """(N, 4, size, size), as the network takes it: the room with `arms` (N, 4, H, H), and how much of it is known."""
-    return _shrink(torch.cat([draw_arms(views.colours, arms), views.known], 1), size)
-
-
-def _shrink(images: Tensor, size: int) -> Tensor:
-    if images.shape[-1] == size:
-        return images
-    return adaptive_avg_pool2d(images.flatten(0, -4), size).unflatten(0, images.shape[:-3])
+    return rescale(torch.cat([draw_arms(views.colours, arms), views.known], 1), size)
 
 
 class GuidedPeva(Remembering):
@@ -182,7 +177,7 @@ class GuidedPeva(Remembering):
         return tuple(memory.add([entry]) if kept else memory for memory, entry, kept in rows)
 
     def _small(self, frames: Tensor) -> Tensor:
-        return _shrink(frames, self.weights.image_size)
+        return rescale(frames, self.weights.image_size)
 
     def _slide(self, recent: Tensor, frames: Tensor) -> Tensor:
         """The window `recent`, moved on by `frames` (N, ., 3, H, H)."""
