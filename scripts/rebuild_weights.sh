@@ -32,7 +32,7 @@ policy() {
 }
 
 head_policy() {
-    small_policy head 3000 --batch-size 128 --model.goal head --model.waypoint-masking 0 --model.width 96 \
+    small_policy head 2200 --batch-size 128 --model.goal head --model.waypoint-masking 0 --model.width 96 \
         --model.unet-widths 64 96 --model.encoder-options.embed-dim 8
 }
 
