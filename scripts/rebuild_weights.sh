@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds every bundled model. Run it again to resume.
+# Trains all five bundled models anew, and puts them in the package. Run it again to resume.
 # Usage: scripts/rebuild_weights.sh MOCAP WORK [options for every `lwm train`, such as --bfloat16]
 # STAGES="data policy" runs only those. After `data`, all but `bundle` can run at once, each in its own shell.
 # LONGER=20 trains every model 20 times as long, for a GPU.
