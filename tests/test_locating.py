@@ -192,7 +192,7 @@ def test_a_planner_keeps_to_pictures_if_it_is_told_to_or_has_another_cost_or_too
 
 def test_a_scorer_that_locates_ranks_plans_by_how_near_the_goal_they_end():
     env = make(world_model="reproject", goals=1)
-    scorer = Scorer(env, env.reset(options={"task": 0})[0], seed=0, locate=True)
+    scorer = Scorer(env, env.reset(seed=0, options={"task": 0})[0], seed=0, locate=True)
     plans = scorer.prior.sample(np.random.default_rng(0), 12).clip(-1, 1)
     start = env.unwrapped.episode_state
     errors = []
