@@ -38,7 +38,7 @@ def repeated(frames, x=0.0, y=0.0, z=0.0):
 def begin(model, number=0, **settings):
     """A model, its state and the task, facing a piece of furniture."""
     env = make(action_mode="joint", world_model=model, tasks="reach", split="val", cost="pixel", **settings).unwrapped
-    env.reset(options={"task": number})
+    env.reset(seed=0, options={"task": number})
     return env.dynamics.world_model, env.episode_state.situation.state, env.task
 
 
@@ -109,7 +109,7 @@ def test_no_motion_leaves_the_simulated_home_or_enters_a_solid():
 
 def test_the_simulated_body_slides_along_the_floor_and_info_reports_it():
     env = make(action_mode="joint", world_model="sim", tasks="walk", split="val", cost="pixel")
-    assert not env.reset(options={"task": 2})[1]["contact"]
+    assert not env.reset(seed=0, options={"task": 2})[1]["contact"]
     infos = [env.step(repeated(1, x=0.02, z=-0.5)[0, 0].numpy())[-1] for _ in range(3)]
     assert [infos[0]["contact"], infos[-1]["contact"]] == [False, True]
     assert infos[-1]["joint_actions"][0, :3] == pytest.approx([0.02, 0, 0], abs=0.015)

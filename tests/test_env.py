@@ -191,7 +191,7 @@ def test_action_helpers():
 def test_collisions_are_reported_for_a_walk_through_the_wall_and_not_for_the_actors_errands():
     env = make(action_mode="joint", world_model="sim", tasks="errands", cost="pixel")
     for number in range(4):
-        env.reset(options={"task": number})
+        env.reset(seed=0, options={"task": number})
         task = env.unwrapped.task
         home, path = make_home(task.home), torch.cat([task.poses[-1:], task.goal_poses])
         assert len(set(in_bedroom(home, path))) == 2 if number % 2 else reaching_hands(home, task.goal_poses).any()

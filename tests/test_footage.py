@@ -157,7 +157,7 @@ def test_a_completed_body_carries_the_camera_and_knows_no_future(seed, roll):
 def test_footage_is_judged_by_its_camera(folder, encoder, capsys):
     tasks = imported(folder)
     env = make(tasks=tasks, goals=1, action_mode="joint", world_model="reproject")
-    observation, info = env.reset(options={"task": 3})
+    observation, info = env.reset(seed=0, options={"task": 3})
     assert observation["image"].shape == (SIZE, SIZE, 3) and not any("mje" in key for key in info)
     for action in joint_action(env.unwrapped.task.actions):
         *_, info = env.step(action)

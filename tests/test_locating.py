@@ -116,11 +116,11 @@ def test_refine_turns_to_a_goal_and_first_glances_round_if_it_is_out_of_sight(ta
 def test_refine_knows_when_the_goal_is_in_another_home_and_keeps_its_budget():
     env = make(action_mode="joint", world_model="reproject", goals=1)
     agent = RefineAgent(env, 0)
-    observation = env.reset(options={"task": 0})[0]
+    observation = env.reset(seed=0, options={"task": 0})[0]
     agent.plan(observation)
     assert agent.found
     agent.reset(0)
-    agent.plan(observation | {"goal_image": env.reset(options={"task": 1})[0]["goal_image"]})
+    agent.plan(observation | {"goal_image": env.reset(seed=0, options={"task": 1})[0]["goal_image"]})
     assert agent.found is False and 300 < agent.model_calls <= 384
 
 
@@ -130,7 +130,7 @@ def test_refine_depends_on_what_a_cost_does_and_not_on_its_type():
             return -rollout.poses[:, -1, 1]
 
     env = make(action_mode="joint", world_model="reproject", goals=1)
-    observation = env.reset(options={"task": 0})[0]
+    observation = env.reset(seed=0, options={"task": 0})[0]
     rotation = RotationCost(Camera().lens)
     wrapped = RefineAgent(env, 0, cost=lambda images, goal: rotation(images, goal))
     assert np.allclose(wrapped.plan(observation), RefineAgent(env, 0).plan(observation)) and wrapped.found
@@ -178,7 +178,7 @@ def test_every_planner_walks_to_a_goal_that_it_located_within_its_budget(planner
 def test_a_search_with_few_samples_pays_for_locating_in_iterations():
     env = make(world_model="reproject", goals=1)
     agent = CMAAgent(env, 0, samples=4, iterations=96)
-    agent.act(env.reset(options={"task": 0})[0])
+    agent.act(env.reset(seed=0, options={"task": 0})[0])
     assert agent.found and len(agent.trace[0].candidates) == 4 and 380 <= agent.model_calls <= 384
 
 
@@ -186,7 +186,7 @@ def test_a_search_with_few_samples_pays_for_locating_in_iterations():
 def test_a_planner_keeps_to_pictures_if_it_is_told_to_or_has_another_cost_or_too_few_calls(settings):
     env = make(world_model="reproject", goals=1)
     agent = CEMAgent(env, 0, **settings)
-    agent.act(env.reset(options={"task": 0})[0])
+    agent.act(env.reset(seed=0, options={"task": 0})[0])
     assert agent.found is None and agent.model_calls == 6 * agent.samples
 
 
@@ -209,7 +209,7 @@ def test_a_hand_clicked_alone_on_a_surface_nearby_touches_it(hand):
     env = make(world_model="sim", tasks="reach", split="val").unwrapped
     misses = []
     for task in (1, 2, 4, 5, 6):  # which face something within 2 m
-        env.reset(options={"task": task})
+        env.reset(seed=0, options={"task": task})
         pose = env.task.poses[-1]
         click = (torch.tensor([32, 30]) + 0.5) / 64 - 0.5
         origin, axes = env.camera.extrinsics(pose)
@@ -223,7 +223,7 @@ def test_a_hand_clicked_alone_on_a_surface_nearby_touches_it(hand):
 
 def test_reaching_leaves_other_waypoints_to_the_network():
     env = make(world_model="sim", tasks="reach", split="val").unwrapped
-    env.reset(options={"task": 5})
+    env.reset(seed=0, options={"task": 5})
     actions = torch.tensor([[-1, -1, -1, -1, 0, 0.1, -1, -1], [-1, -1, -1, -1, 0, 0.1, 0.1, 0.1], [-1.0] * 8])
     context = env.policy.encode(env.episode_state.context)
     ours, plain = (one.lift(context, actions, seeded_noise(0, 3)) for one in (env.policy, env.policy.weights))
@@ -237,7 +237,7 @@ def test_refine_passes_the_agent_check():
 def test_gradient_descent_lowers_the_cost_within_its_budget(mode):
     env = make(action_mode=mode, world_model="reproject", goals=1)
     agent = GradientAgent(env, 0, samples=16, iterations=4)
-    action = agent.act(env.reset(options={"task": 0})[0])
+    action = agent.act(env.reset(seed=0, options={"task": 0})[0])
     assert action in env.action_space and agent.model_calls == env.unwrapped.model_calls == 64
     assert agent.iterates[-1].cost < 0.95 * agent.iterates[0].cost
 

@@ -30,7 +30,7 @@ def return_of(env, start, ends):
 def test_a_search_finds_no_better_return_than_the_reference_motions(reward):
     settings = {"goal_horizon": HORIZON, "goal_deadline": 1, "image_size": 32, "constrained": False}
     env = make(action_mode="joint", world_model="sim", reward=reward, **settings).unwrapped
-    env.reset(options={"task": 0})
+    env.reset(seed=0, options={"task": 0})
     start = env.episode_state
     goals = integrate(env.task.poses[-1], env.task.actions)[HORIZON - 1 :: HORIZON]
     reference = return_of(env, start, goals)
@@ -53,14 +53,14 @@ def test_a_search_finds_no_better_return_than_the_reference_motions(reward):
 
 def test_arriving_in_a_tour_earns_the_goals_whole_distance():
     env = make(action_mode="joint", world_model="sim", tasks="tour", split="val", reward="pose", cost="pixel").unwrapped
-    env.reset(options={"task": 0})
+    env.reset(seed=0, options={"task": 0})
     task = env.task
     returns = []
     for metres_off in (0.01, 0.1):
         poses = task.poses.clone()
         poses[:] = task.goal_poses[0]
         poses[:, 2] += 0.2
-        env.reset(options={"task": replace(task, poses=poses)})
+        env.reset(seed=0, options={"task": replace(task, poses=poses)})
         _, earned, *_, info = env.step([0, 0, metres_off - 0.2] + [0] * 45)
         assert info["is_success"]
         returns.append(earned)

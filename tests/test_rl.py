@@ -38,7 +38,7 @@ def test_an_export_has_every_frame_action_and_error(tmp_path, monkeypatch):
     lwm("rl export lwm/test-v0 --agent random --world-model sim --goals 2 --num-tasks 2")
     _, episode = minari.load_dataset("lwm/test-v0").iterate_episodes()
     env = make(action_mode="joint", world_model="sim", goals=2)
-    steps = [env.reset(options={"task": 1}), *map(env.step, episode.actions)]
+    steps = [env.reset(seed=0, options={"task": 1}), *map(env.step, episode.actions)]
     assert len(steps) == 17 and episode.terminations.tolist() == [step[2] for step in steps[1:]]
     assert np.abs(np.stack([step[0]["image"] for step in steps]) / 1 - episode.observations["image"]).mean() < 0.1
     np.testing.assert_allclose([step[-1]["mje"] for step in steps], episode.infos["mje"], atol=1e-3)

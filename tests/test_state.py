@@ -98,7 +98,7 @@ def test_a_full_memory_drops_repeats_and_keeps_the_only_view_of_a_place(unseen, 
 
 def test_history_reaches_the_model_and_the_agent_and_leaves_the_task_the_same():
     short, long = (make(world_model="reproject", history=history) for history in (0, 12))
-    few, many = (env.reset(options={"task": 3})[0] for env in (short, long))
+    few, many = (env.reset(seed=0, options={"task": 3})[0] for env in (short, long))
     assert same(few["goal_image"], many["goal_image"]) and same(few["past_images"], many["past_images"][..., -9:])
     assert many["past_images"].shape == (64, 64, 3 * 15)
     assert len(keyframes(long.unwrapped.episode_state.situation.state)) > 8
@@ -158,7 +158,7 @@ def test_a_model_with_one_size_refuses_another():
 @pytest.mark.parametrize("model", LEARNED)
 def test_finite_differences_agree_with_the_gradient(model, mode, steps, cost):
     env = make(action_mode=mode, world_model=model, cost=cost, goals=1, goal_horizon=8 * steps)
-    observation = env.reset(options={"task": 1})[0]
+    observation = env.reset(seed=0, options={"task": 1})[0]
     generator = torch.Generator().manual_seed(0)
     if mode == "joint":
         plan = torch.from_numpy(joint_action(0.7 * env.unwrapped.task.actions)).flatten()
@@ -180,7 +180,7 @@ def test_the_gradient_reaches_a_hand_that_is_in_view():
     hands = slice(3 + 3 * 7, None)
     sizes = []
     for task in (0, 2, 4, 6):
-        observation = env.reset(options={"task": task})[0]
+        observation = env.reset(seed=0, options={"task": task})[0]
         plan = torch.from_numpy(joint_action(env.unwrapped.task.actions))[None].requires_grad_()
         Scorer(env, observation)(plan).sum().backward()
         sizes.append(float(plan.grad[..., hands].abs().max()))

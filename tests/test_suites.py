@@ -87,7 +87,7 @@ def test_a_tour_advances_on_arrival_and_otherwise_at_the_deadline():
     assert [info["goal"] for *_, info in play(env, RandomAgent(env, 0))[1:]] == [0, 0, 1, 1, 2, 2, 3, 3]
     env = suite("tour")
     task = task_of(env, 0)
-    env.reset(options={"task": replace(task, goal_poses=task.poses[-1].repeat(4, 1))})
+    env.reset(seed=0, options={"task": replace(task, goal_poses=task.poses[-1].repeat(4, 1))})
     assert [env.step(np.zeros(48))[2] for _ in range(4)] == [False, False, False, True]
 
 

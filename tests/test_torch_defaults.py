@@ -73,7 +73,7 @@ def use_everything():
 def test_the_planners_that_locate_and_descend_plan_the_same_under_several_settings_at_once():
     def plans():
         env = make(action_mode="joint", world_model="reproject", goals=1)
-        observation = env.reset(options={"task": 0})[0]
+        observation = env.reset(seed=0, options={"task": 0})[0]
         return [agent.plan(observation) for agent in (RefineAgent(env, 0), GradientAgent(env, 0, samples=2))]
 
     with SETTINGS["autocast"](), SETTINGS["float64"](), SETTINGS["inference"]():
