@@ -194,3 +194,9 @@ def test_the_perceptual_loss_trains_a_guided_model(actor_data, tmp_path, monkeyp
     lwm(*job, tmp_path / "sharp", "--perceptual")
     plain, sharp = (weights(tmp_path / name)["network.pos_embed"] for name in ("plain", "sharp"))
     assert sharp.isfinite().all() and not sharp.equal(plain)
+
+
+def test_depth_trains_on_the_smallest_pictures(tmp_path):
+    lwm("data generate --recordings 1 --frames 12 --image-size 8 --workers 0 --out", tmp_path / "data")
+    lwm("train depth --steps 1 --batch-size 2 --data", tmp_path / "data", "--out", tmp_path / "depth")
+    assert (tmp_path / "depth/weights.safetensors").is_file()

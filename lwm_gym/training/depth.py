@@ -45,7 +45,8 @@ def _frames(windows: Windows, share: Share) -> Frames:
 
 def _slope_error(errors: Tensor) -> Tensor:
     """Of errors (N, 1, g, g), finely and coarsely. It keeps walls flat and edges sharp."""
-    slopes = (avg_pool2d(errors, side).diff(dim=dim) for side in (1, 4) for dim in (2, 3))
+    sides = [side for side in (1, 4) if 2 * side <= errors.shape[-1]]  # a slope takes two cells
+    slopes = (avg_pool2d(errors, side).diff(dim=dim) for side in sides for dim in (2, 3))
     return torch.stack([slope.abs().mean() for slope in slopes]).sum()
 
 
