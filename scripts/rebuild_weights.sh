@@ -13,7 +13,7 @@ train() {
     lwm train "$1" --out "$work/$2" --steps $(($3 * ${LONGER:-1})) "${@:4}" "${options[@]}"
 }
 
-# Depth and rooms gain more from many homes than from many steps.
+# Many homes, so that none can be learned by heart.
 data() {
     lwm data import "$mocap/train" --out "$work/mocap" --replays 12 --home-count 10000
     lwm data import "$mocap/val" --out "$work/val" --replays 2 --homes unseen

@@ -123,8 +123,8 @@ def _fuse(lens: Lens, keyframes: Keyframes, centre: Tensor) -> Tensor:
         grid = 2 * lens.project(points.T)
         inside = (torch.maximum(*grid.abs().unbind(-1)) < 1).view_as(before[0])
         found = grid_sample(frame[None], grid[None, None], padding_mode="border", align_corners=False)[0, :, 0]
-        # In front of the surface this is above 0.
-        gap = (1 / found[3] - points.square().sum(0).sqrt()) / _thickness(1 / found[3])
+        ranges = 1 / found[3]
+        gap = (ranges - points.square().sum(0).sqrt()) / _thickness(ranges)  # above 0 in front of the surface
         found[3] = 1 / (1 + gap.square().square())
         seen = found.view_as(before[:4])
         before[:4] = seen.where(inside & (seen[3] > before[3]), before[:4])
