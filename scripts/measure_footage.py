@@ -12,6 +12,8 @@ from measure_models import predict
 from lwm_agents import RefineAgent, UnconditionedAgent
 from lwm_gym import LiftedEgoEnv
 from lwm_gym.body.poses import turn_angle
+from lwm_gym.core.records import Context
+from lwm_gym.planning.finding import carry_on
 from lwm_gym.tasks.sources import DatasetTasks
 from lwm_gym.training.world_model import psnr
 from lwm_gym.viz.overlay import sheet, to_picture
@@ -26,6 +28,15 @@ def choose(tasks: DatasetTasks, half: str, stride: int) -> dict[str, list[int]]:
         if inside and start % stride == 0:
             chosen[name].append(number)
     return chosen
+
+
+def extrapolate(env: LiftedEgoEnv) -> tuple[float, float]:
+    """The metres and degrees that are left by a camera that ignores the goal, and carries on as it was moving."""
+    task = env.task
+    context = Context.from_path(task.images[None], task.poses[None], task.offsets[None])
+    reached = carry_on(env.camera, context, env.deadline)
+    origin, axes = env.camera.extrinsics(task.goal_poses[0], task.offsets)
+    return float((reached.origins[0] - origin).norm()), float(turn_angle(reached.axes[0].T @ axes).rad2deg())
 
 
 def plan_from_pictures(env: LiftedEgoEnv, agent: RefineAgent, number: int) -> tuple[float, float]:
@@ -78,6 +89,9 @@ def main(
                 figures[f"PSNR of {name}"].append(float(psnr(view, truth)))
             figures["metres at the start"].append(info["camera_error"])
             figures["degrees at the start"].append(np.degrees(info["camera_angle"]))
+            metres, degrees = extrapolate(env)
+            figures["metres after carrying on"].append(metres)
+            figures["degrees after carrying on"].append(degrees)
             for name, agent in agents.items():
                 observation, info = env.reset(seed=0, options={"task": number})
                 agent.reset(number)

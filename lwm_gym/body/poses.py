@@ -49,6 +49,11 @@ def matrix_to_euler(matrix: Tensor) -> Tensor:
     return torch.stack([roll, torch.atan2(-zx, torch.hypot(xx, yx)), yaw], -1)
 
 
+def yaw_matrix(angles: Tensor) -> Tensor:
+    """Radians about the vertical (...,) -> (..., 3, 3)."""
+    return euler_to_matrix(torch.nn.functional.pad(angles[..., None], (2, 0)))
+
+
 def turn_angle(rotation: Tensor) -> Tensor:
     """(..., 3, 3) -> (...,) radians."""
     sine = (rotation - rotation.mT).norm(dim=(-2, -1)) / 8**0.5

@@ -35,6 +35,7 @@ class Located(NamedTuple):
     cameras: Cameras
     evidence: Tensor  # (S,) as `Registration.evidence` gives it, less the doubt
     calls: int  # what finding them cost, in model calls
+    guess: Cameras | None = None  # the one to go by, if the evidence is too weak for any of them
 
 
 @torch.no_grad()

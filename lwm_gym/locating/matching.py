@@ -1,4 +1,4 @@
-"""Finds a real picture's camera, whatever its exposure: roughly by an encoder's descriptors, then by its texture."""
+"""Finds a real picture's camera, whatever its exposure: roughly by descriptors and edges, then by its texture."""
 
 import math
 from collections.abc import Callable
@@ -9,14 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, grid_sample, interpolate, normalize, pad
 
-from ..body.camera import pixel_rays
-from ..body.poses import STANDING
+from ..body.camera import Lens, pixel_rays
+from ..body.poses import STANDING, turn_angle
 from ..core.images import resize
 from ..world_models.reproject.depth import DepthModel
 from ..world_models.reproject.keyframes import Keyframes
 from ..world_models.reproject.memory import Memory, gather_sources, join_frames
 from ..world_models.reproject.parallax import texture
 from ..world_models.reproject.warping import Views, warp
+from .edges import Bearings, take_bearings
 from .locate import Located
 from .registration import Cameras
 from .resection import Matches, resect, support
@@ -26,7 +27,12 @@ _LEAST_LIKENESS = 0.3
 _PATCH_ERROR = 0.04  # picture widths
 _TRIALS = 384
 _PROMISING = 32  # of the trials, which are refined
-_FINALISTS = 6  # of those, which go into the first round
+_FINALISTS = 4  # of those, which go into the first round
+_EDGE_FINALISTS = 2  # and of the orientations that edges suggest
+_EDGE_TRIALS = 48  # places for each of those orientations
+_EDGE_EVIDENCE = 0.15  # lost by a camera that explains none of the edges
+_EDGE_SUPPORT = 30.0  # the same, in matches
+_TURN_SUPPORT = 5.0  # matches lost per squared radian from the expected orientation
 _ROUNDS = ((48, 4), (48, 2), (96, 2), (96, 2))  # pixels across, and the cameras that are kept after it
 _CELLS = 12  # across a picture, each of which is matched as a block
 _RADIUS = 4  # pixels that a block is moved by
@@ -38,27 +44,46 @@ _SEARCH_CALLS = 64  # what the encoder and the trials count as, in model calls
 def locate_by_matching(
     model: DepthModel, memory: Memory, goal: Tensor, here: Tensor, guesses: Cameras, doubt: Callable[[Tensor], Tensor]
 ) -> Located:
-    """As `locate`, for a `model` with an encoder."""
+    """As `locate`, for a `model` with an encoder. The first of `guesses` is where the camera is expected."""
     lens = memory.lens
     observed = join_frames(memory.observed)
     log_depth, descriptors = model.estimate(goal[None], STANDING[None].to(here), lens)
     matches, patches = _match_descriptors(observed, descriptors[0])
-    expected = (here + guesses.origins[0]) / 2
+    bearings = take_bearings(lens, observed, goal)
+    expected = guesses.origins[0]
     side = descriptors.shape[-1]
-    seen = pixel_rays(lens, side).to(here).view(-1, 3) * resize(log_depth, side).exp().view(-1, 1)
-    cameras = Cameras.join([_draw_cameras(seen[patches], matches), guesses])
-    promising = support(lens, cameras, matches, expected).topk(_PROMISING).indices
-    cameras = resect(lens, cameras.rows(promising), matches, expected, 8)
-    cameras = _distinct(cameras, support(lens, cameras, matches, expected), _FINALISTS)
+    seen = (pixel_rays(lens, side).to(here).view(-1, 3) * resize(log_depth, side).exp().view(-1, 1))[patches]
+
+    drawn = Cameras.join([_draw_cameras(seen, matches), guesses])
+    drawn = drawn.rows(support(lens, drawn, matches, expected).topk(_PROMISING).indices)
+    drawn = resect(lens, drawn, matches, bearings, expected, 8)
+    drawn = _distinct(drawn, support(lens, drawn, matches, expected), _FINALISTS)
+    oriented = _place_cameras(lens, bearings.axes, seen, matches, expected)
+    oriented = resect(lens, oriented, matches, bearings, expected, 8)
+    supports = support(lens, oriented, matches, expected)
+    cameras = Cameras.join([drawn, _distinct(oriented, supports, _EDGE_FINALISTS)])
     calls = _SEARCH_CALLS
     for size, kept in _ROUNDS:
-        cameras = resect(lens, cameras, _match_blocks(memory, cameras, goal, size), expected, 5)
+        cameras = resect(lens, cameras, _match_blocks(memory, cameras, goal, size), bearings, expected, 5)
         agreed = support(lens, cameras, matches, expected) / side**2
-        evidence = _agreement(memory, cameras, goal) + agreed - doubt(cameras.origins)
+        doubts = doubt(cameras.origins) + _EDGE_EVIDENCE * bearings.misfit(cameras.axes)
+        evidence = _agreement(memory, cameras, goal) + agreed - doubts
         calls += math.ceil(len(evidence) * (1 + (size / 64) ** 2))
         evidence, rows = evidence.topk(min(len(evidence), kept))
         cameras = cameras.rows(rows)
-    return Located(cameras, evidence, calls)
+    return Located(cameras, evidence, calls, _guess(bearings, oriented.axes, supports, guesses.rows(slice(1))))
+
+
+def _guess(bearings: Bearings, axes: Tensor, supports: Tensor, expected: Cameras) -> Cameras:
+    """The one `expected` camera, turned to the likeliest of `axes` (S, 3, 3), which have `supports` (S,).
+
+    Even between views that do not overlap, like things are likelier to face the same way than not.
+    """
+    if not bearings.trust:
+        return expected
+    turns = turn_angle(expected.axes.mT @ axes)
+    scores = supports - _EDGE_SUPPORT * bearings.misfit(axes) - _TURN_SUPPORT * turns.square()
+    return expected._replace(axes=axes[scores.argmax(0, keepdim=True)])
 
 
 def _patch_places(side: int, like: Tensor) -> Tensor:
@@ -98,6 +123,14 @@ def _draw_cameras(seen: Tensor, matches: Matches) -> Cameras:
     axes, _, scales = roma.rigid_points_registration(local, points, compute_scaling=True)
     scales = scales.nan_to_num(1).clamp(0.5, 1.5)[:, None]
     return Cameras.at(points.mean(1) - scales * (axes @ local.mean(1)[..., None])[..., 0], axes)
+
+
+def _place_cameras(lens: Lens, axes: Tensor, seen: Tensor, matches: Matches, expected: Tensor) -> Cameras:
+    """For each of `axes` (S, 3, 3), the best of the places that single matches give. `seen` is as above."""
+    origins = matches.points[0, :_EDGE_TRIALS] - seen[:_EDGE_TRIALS] @ axes.mT
+    cameras = Cameras.at(origins.flatten(0, 1), axes.repeat_interleave(_EDGE_TRIALS, 0))
+    best = support(lens, cameras, matches, expected).view(len(axes), -1).argmax(1)
+    return cameras.rows(best + _EDGE_TRIALS * torch.arange(len(axes), device=best.device))
 
 
 def _distinct(cameras: Cameras, scores: Tensor, count: int) -> Cameras:

@@ -1,4 +1,4 @@
-"""Gauss-Newton on cameras, so that known points fall where a picture shows them."""
+"""Gauss-Newton on cameras, so that known points fall where a picture shows them, and its edges follow the room."""
 
 from typing import NamedTuple
 
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ..body.camera import Lens
+from .edges import Bearings
 from .registration import Cameras
 
 _NUDGE = 1e-3  # metres
@@ -36,7 +37,7 @@ def support(lens: Lens, cameras: Cameras, matches: Matches, expected: Tensor) ->
     return (matches.weights / (1 + _misses(lens, cameras, matches)[2])).sum(1) - doubt
 
 
-def resect(lens: Lens, cameras: Cameras, matches: Matches, expected: Tensor, steps: int) -> Cameras:
+def resect(lens: Lens, cameras: Cameras, matches: Matches, bearings: Bearings, expected: Tensor, steps: int) -> Cameras:
     """After so many `steps`. Where the matches leave the position open, it tends to `expected` (3,)."""
     eye = torch.eye(3).to(expected)
     for step in range(steps):
@@ -50,6 +51,9 @@ def resect(lens: Lens, cameras: Cameras, matches: Matches, expected: Tensor, ste
         hessian = weighted.mT @ jacobian.flatten(1, 2) + _DAMPING * torch.eye(6).to(eye)
         gradient = weighted.mT @ misses.flatten(1, 2)
         gradient[:, :3] += cameras.axes.mT @ (cameras.origins - expected)[..., None] / _SPREAD**2 / 4
+        edge_hessian, edge_gradient = bearings.normal_equations(cameras.axes)
+        hessian[:, 3:, 3:] += edge_hessian
+        gradient[:, 3:] += edge_gradient
         shift, turn = (-torch.linalg.solve(hessian, gradient)).clamp(-0.3, 0.3).split(3, 1)
         origins = cameras.origins + (cameras.axes @ shift)[..., 0]
         cameras = Cameras.at(origins, cameras.axes @ roma.rotvec_to_rotmat(turn[..., 0]))

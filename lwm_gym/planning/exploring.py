@@ -7,13 +7,12 @@ from torch import Tensor
 
 from ..body.camera import Camera
 from ..body.kinematics import head_frame
-from ..body.poses import pack, unpack
+from ..body.poses import pack, unpack, yaw_matrix
 from ..core.images import to_float
 from ..envs.observations import Moment
 from ..locating.frontiers import familiar_place, is_familiar, promising_place
 from ..locating.routes import Routes
 from ..policy.model import Policy
-from ..policy.motions import yaw_matrix
 from ..world_models.reproject.memory import Memory
 from .walking import walk
 

@@ -3,11 +3,14 @@
 import math
 from typing import NamedTuple
 
+import roma
 import torch
 from torch import Tensor
 
-from ..body.poses import rotate
+from ..body.camera import Camera
+from ..body.poses import rotate, yaw_matrix
 from ..core.images import to_float
+from ..core.records import Context
 from ..envs.observations import Moment
 from ..locating.hands import place_arms
 from ..locating.locate import SMALL_PICTURE_CALLS, Located, locate, relocate
@@ -28,6 +31,9 @@ _DOUBT = 0.04  # evidence lost per square metre of detour, with one motion left;
 _LEVEL = 0.9  # share of the best camera's evidence, from which another is as good
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _CONFIRMED = 0.3  # evidence with which a camera that was found before needs no new search
+_RECENT = 3  # frames over which a real camera's speed is taken
+_SLOWING = 0.7  # the share of that speed that it keeps, on average
+_LONGEST_TURN = 1.5  # radians
 
 
 class Finding(NamedTuple):
@@ -36,6 +42,17 @@ class Finding(NamedTuple):
     paths: list[Tensor]  # poses (frames, 48) to each camera that is credible
     camera: Cameras  # the best
     is_sure: bool  # whether the evidence for it is strong, for how far from the usual it lies
+
+
+def carry_on(camera: Camera, context: Context, frames: int) -> Cameras:
+    """Where a real camera will be in so many `frames`, if it moves and turns much as it has been.
+
+    The policy would go by the body, which for footage is only completed from the camera.
+    """
+    origins, axes = camera.extrinsics(context.last(_RECENT + 1).path[0], context.offsets[0])
+    way = (origins[-1] - origins[0]) * _SLOWING * frames / _RECENT
+    turn = roma.rotmat_to_rotvec(axes[-1] @ axes[0].T)[2] * frames / _RECENT
+    return Cameras.at(origins[-1:] + way, yaw_matrix(turn.clamp(-_LONGEST_TURN, _LONGEST_TURN)) @ axes[-1:])
 
 
 class Finder:
@@ -60,12 +77,15 @@ class Finder:
         """Whether it reads pictures as photographs, through an encoder."""
         self.calls = 0
         """What its work so far counts as, in model calls."""
+        self._guess: Cameras | None = None
 
     def find(self, guesses: Tensor) -> Finding | None:
         """From the poses `guesses` (N, 48), which are where the body might well end. The first carries on."""
         context = self.moment.context
         here = self.camera.extrinsics(context.path[0, -1], context.offsets[0])[0]
         guessed = Cameras.at(*self.camera.extrinsics(guesses, context.offsets[0]))
+        if self.is_real and not self.is_distant:
+            guessed = Cameras.join([carry_on(self.camera, context, self.moment.frames_left), guessed])
 
         def detours(origins: Tensor) -> Tensor:
             """(S,) metres from the way that carrying on would take."""
@@ -78,9 +98,14 @@ class Finder:
 
         search = locate_by_matching if self.is_real else locate
         located = search(self._depth, self.memory, self.moment.goal_image, here, guessed, doubt)
+        self._guess = located.guess
         needed = _LEAST_ON_PHOTOGRAPHS if self.is_real else _LEAST_FROM_AFAR if self.is_distant else _LEAST_EVIDENCE
         is_sure = self.is_real or located.evidence[0] > _EVIDENCE_A_METRE * detours(located.cameras.origins)[0]
         return self._accept(located, needed, bool(is_sure))
+
+    def guess(self) -> Tensor | None:
+        """Poses (frames, 48) to the likeliest camera, for when `find` has found none. Only photographs give one."""
+        return self._guess and self._walk(self._guess.origins[0], self._guess.axes[0])
 
     def confirm(self, camera: Cameras) -> Finding | None:
         """Refines a `camera` that was found before, if what has been seen since bears it out."""
@@ -89,7 +114,7 @@ class Finder:
         return self._accept(relocate(self._depth, self.memory, self.moment.goal_image, camera), _CONFIRMED, True)
 
     def _accept(self, located: Located, needed: float, is_sure: bool) -> Finding | None:
-        cameras, evidence, calls = located
+        cameras, evidence, calls, _ = located
         self.calls += calls
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
         credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)

@@ -149,7 +149,9 @@ class Guide:
             return Course(*trial.cheapest([outward]), found=False, onward=torch.cat([outward[:-1].flip(0), trial.pose]))
         if glances:
             return Course(*trial.cheapest([scan(onward[:half], half)]), found=False, onward=onward[half:])
-        if frames_left < self.frames or finder.is_real:  # a photograph that matches nothing would mislead a search
+        if (guess := finder.guess()) is not None:  # a photograph that matches nothing would mislead a search
+            return Course(*trial.cheapest([guess]), found=False)
+        if frames_left < self.frames:
             return Course(*trial.cheapest([onward]), found=False)
         return Course(found=False)
 

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from ..body.kinematics import head_frame
+from ..body.poses import yaw_matrix
 from ..body.skeleton import FPS
 from ..core.records import Context
 from ..policy.model import Policy
-from ..policy.motions import move_head, yaw_matrix
+from ..policy.motions import move_head
 
 _PACE = 1.5  # metres a second, unless the deadline asks for more
 _LOOK_AHEAD = 0.8  # metres along the route, to the place that the head faces on the way

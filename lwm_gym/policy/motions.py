@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from ..body.kinematics import forward_kinematics
-from ..body.poses import STANDING, euler_to_matrix, integrate, pack, rotate, unpack
+from ..body.poses import STANDING, integrate, pack, rotate, unpack, yaw_matrix
 from ..body.skeleton import HEAD
 from ..core.noise import seeded_noise
 from ..core.records import Context
@@ -16,11 +16,6 @@ def ease(frames: int, like: Tensor) -> Tensor:
     """(frames,): rises smoothly to 1, from and to rest."""
     time = torch.arange(1, frames + 1).to(like) / frames
     return time * time * (3 - 2 * time)
-
-
-def yaw_matrix(angles: Tensor) -> Tensor:
-    """Radians about the vertical (...,) -> (..., 3, 3)."""
-    return euler_to_matrix(torch.nn.functional.pad(angles[..., None], (2, 0)))
 
 
 def end_in(paths: Tensor, ends: Tensor) -> Tensor:

@@ -11,13 +11,13 @@ from torch.nn.functional import grid_sample, normalize, pad
 from ..body.camera import pixel_rays
 from ..body.constants import constant
 from ..body.kinematics import forward_kinematics
-from ..body.poses import STANDING, actions_along, euler_to_matrix, pack, relative, rotate, unpack
+from ..body.poses import STANDING, actions_along, euler_to_matrix, pack, relative, rotate, unpack, yaw_matrix
 from ..body.skeleton import CHEST, HEAD, JOINTS, LEAVES
 from ..body.waypoints import visible
 from ..core.records import Context
 from ..locating.hands import reach
 from ..world_models.reproject.depth import DepthModel
-from .motions import end_in, yaw_matrix
+from .motions import end_in
 
 _FURTHEST = 2.6  # metres from the camera
 _HEIGHTS = (-0.7, 1.1)  # metres from the pelvis, between which a surface is neither floor nor ceiling

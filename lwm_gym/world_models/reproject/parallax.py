@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, grid_sample, interpolate
+from torch.nn.functional import avg_pool2d, grid_sample, interpolate, pad
 
 from ...body.camera import Camera, Lens, pixel_rays
 from ...body.constants import constant
@@ -31,6 +31,7 @@ _SHAPE_PRIOR = 0.1  # and a region, per squared logarithm of its multiple over t
 _SOFTNESS = 0.01
 _REACH = 0.14  # of the picture's width, over which a region extends
 _SAME_DEPTH = 0.25  # in logarithms
+_RIM = 1 / 224  # of the picture's width
 
 
 def observe_with_parallax(model: DepthModel, camera: Camera, memory: Memory, seen: Context, size: int) -> Memory:
@@ -39,6 +40,7 @@ def observe_with_parallax(model: DepthModel, camera: Camera, memory: Memory, see
     if not (new := [entry for entry in fresh if not memory.holds(entry.camera)]):
         return memory
     frames = join_frames(new)
+    frames = replace(frames, images=_without_rim(frames.images))
     earlier = [entry.frame for entry in memory.observed[-_RECENT:]]
     side = _FINENESS * frames.nearness.shape[-1]
     pool = Keyframes.join([replace(part, images=resize(part.images, side)) for part in (frames, *earlier)])
@@ -46,6 +48,13 @@ def observe_with_parallax(model: DepthModel, camera: Camera, memory: Memory, see
     nearness = frames.nearness * (-_choose_multiples(likeness, -frames.nearness.log())).exp()
     parts = (resize(frames.images, size), nearness, frames.usable, frames.descriptors, frames.origins, frames.axes)
     return memory.add(make_entries(Keyframes.place(camera.lens, *parts, imagined=False), imagined=False))
+
+
+def _without_rim(images: Tensor) -> Tensor:
+    """Of images (N, 3, H, H). Many cameras leave a dark outermost row, which would spread over all that lies beyond."""
+    rim = round(_RIM * images.shape[-1])
+    inner = slice(rim, images.shape[-1] - rim)
+    return pad(images[..., inner, inner], (rim,) * 4, "replicate")
 
 
 def local_mean(maps: Tensor) -> Tensor:
