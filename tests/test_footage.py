@@ -15,7 +15,7 @@ from scipy.spatial.transform import Rotation
 from lwm_agents import RefineAgent
 from lwm_gym import joint_action
 from lwm_gym.body.camera import Camera, Lens, axes_looking, pixel_rays
-from lwm_gym.body.poses import STANDING, transform
+from lwm_gym.body.poses import STANDING, actions_along, transform
 from lwm_gym.datasets.dataset import Dataset
 from lwm_gym.importers.footage.body import complete_body, mount_camera
 from lwm_gym.importers.footage.lists import read_track
@@ -196,3 +196,18 @@ def test_refine_finds_goals_in_real_footage(tmp_path, footage):
     ends = [play(env, RefineAgent(env, 0), options={"task": task})[-1][-1] for task in range(10, 160, 30)]
     assert np.median([info["camera_error"] / info["initial_camera_error"] for info in ends]) < 0.5
     assert np.median([info["camera_angle"] / info["initial_camera_angle"] for info in ends]) < 1 / 3
+
+    # Here the head turns further than the lens sees, so nothing matches, and only the goal's edges can orient it.
+    agent = RefineAgent(env, 0)
+    turning = [start for _, start in env.unwrapped.tasks.starts].index(81)
+    info = play(env, agent, options={"task": turning})[-1][-1]
+    assert agent.found is False and info["initial_camera_angle"] > 0.9 and info["camera_angle"] < 0.15
+
+
+def test_a_dark_outermost_row_does_not_spread_over_what_lies_beyond(encoder):
+    image = np.full((224, 224, 3), 200, np.uint8)
+    image[-1] = image[:, -1] = 60
+    env = make(action_mode="joint", world_model="reproject", image_size=224)
+    env.reset(seed=0, options={"image": image, "goal_image": image, "fov": 60})
+    turned = transform(env.unwrapped.episode_state.pose, torch.tensor([[0, 0, 0, 0, 0, turn] for turn in (0, -0.3)]))
+    assert env.step(joint_action(actions_along(turned))[0])[0]["image"].min() > 190

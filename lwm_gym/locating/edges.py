@@ -92,12 +92,14 @@ def take_bearings(lens: Lens, keyframes: Keyframes, goal: Tensor) -> Bearings:
 def find_edges(lens: Lens, image: Tensor) -> Edges:
     """The plainest in an `image` (3, H, H)."""
     grey = resize(to_float(image[None]), _SIZE).mean(1).sqrt()
-    down, across = torch.gradient(avg_pool2d(pad(grey, (1, 1, 1, 1), "replicate"), 3, 1)[0])
+    # One pass of a square blur would bend the slant of sharp edges towards the diagonals.
+    smooth = avg_pool2d(avg_pool2d(pad(grey, (2, 2, 2, 2), "replicate"), 3, 1), 3, 1)
+    down, across = torch.gradient(smooth[0])
     xx, xy, yy = _pool(torch.stack([across * across, across * down, down * down])).unbind(1)
     strength = torch.hypot(xx - yy, 2 * xy)
     straightness = strength / (xx + yy + 1e-6)
     # Pure black is where a redrawn or letterboxed picture ends, which is no edge of the room.
-    is_inside = max_pool2d(-grey, _WINDOW + 4, _STRIDE, 2).flatten() < 0
+    is_inside = max_pool2d(-grey, _WINDOW + 6, _STRIDE, 3).flatten() < 0
     weights, pieces = (is_inside * straightness**8 * strength / (strength + _FAINT)).topk(_MOST_EDGES)
     rays = pixel_rays(lens, _SIZE).to(grey).permute(2, 0, 1)
     middles, downward, rightward = (_pool(part)[pieces] for part in (rays, *torch.gradient(rays, dim=(1, 2))))
