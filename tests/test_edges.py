@@ -49,6 +49,15 @@ def test_edges_orient_a_camera_that_faces_any_way(lens, roll, pitch, heading, ro
     assert bearings.misfit(torch.stack([room @ goal, room @ looking(roll, pitch, heading + 0.5)])).diff() > 0.1
 
 
+@pytest.mark.parametrize("roll", [-1.5, 1.6, 3.1])
+def test_edges_orient_a_camera_that_is_held_on_its_side_or_upside_down(roll):
+    first = looking(roll, 0.5, 0.4)
+    goal = looking(roll + 0.1, 0.6, 2.4)
+    keyframes = remembered(PINHOLE, tiled_room(PINHOLE, first), first)
+    bearings = take_bearings(PINHOLE, keyframes, tiled_room(PINHOLE, goal))
+    assert turn_angle(bearings.axes.mT @ goal).min() < 0.05
+
+
 def test_a_photograph_that_is_wrongly_taken_for_level_still_gives_the_turn():
     first = looking(0.1, 0.7, 0.4)
     goal = looking(0, 0.5, 0.9)

@@ -23,6 +23,12 @@ def axes_looking(angles: Tensor) -> Tensor:
     return euler_to_matrix(angles) @ constant(BODY_FROM_CAMERA_AXES, angles)
 
 
+def quarter_rolls(up: Tensor) -> int:
+    """The whole quarter turns by which a camera is rolled, if it has the vertical at `up` (3,) in its own frame."""
+    right, down, _ = up.tolist()
+    return round(math.atan2(-right, -down) / (math.pi / 2))
+
+
 @dataclass(frozen=True)
 class Lens:
     """Fisheye624 or pinhole intrinsics. Image coordinates come out in the unit of `focal` and `centre`.

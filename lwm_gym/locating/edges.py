@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d, normalize, pad
 
-from ..body.camera import Lens, axes_looking, pixel_rays
+from ..body.camera import Lens, axes_looking, pixel_rays, quarter_rolls
 from ..body.poses import turn_angle, yaw_matrix
 from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
@@ -77,15 +77,16 @@ def take_bearings(lens: Lens, keyframes: Keyframes, goal: Tensor) -> Bearings:
     """Of a `goal` (3, H, H), in the room that the newest `keyframes` show."""
     recent = keyframes.rows(slice(-_RECENT, None))
     newest = recent.axes[-1]
+    quarters = quarter_rolls(newest[2])
     seen = [find_edges(lens, image) for image in recent.images]
     normals = torch.cat([edges.normals @ axes.T @ newest for edges, axes in zip(seen, recent.axes, strict=True)])
     pooled = Edges(normals, torch.cat([edges.weights for edges in seen]))
-    in_room = find_orientations(pooled, up=newest[2])[0]
+    in_room = find_orientations(pooled, quarters, up=newest[2])[0]
     room = newest @ in_room.T
     fits = pooled.fit(yaw_matrix(torch.arange(18).to(room) * math.pi / 36) @ in_room)
     trust = float(((fits[0] - fits.median() - _CHANCE) / (_CLEAR - _CHANCE)).clamp(0, 1))
     edges = find_edges(lens, goal)
-    rivals = find_orientations(edges)[:_RIVALS]
+    rivals = find_orientations(edges, quarters)[:_RIVALS]
     return Bearings(edges, room, trust, room @ _facing_each_wall(rivals).flatten(0, 1))
 
 
@@ -108,19 +109,20 @@ def find_edges(lens: Lens, image: Tensor) -> Edges:
     return Edges(normalize(torch.linalg.cross(middles, along), dim=1), weights)
 
 
-def find_orientations(edges: Edges, up: Tensor | None = None) -> Tensor:
+def find_orientations(edges: Edges, quarters: int, up: Tensor | None = None) -> Tensor:
     """(S, 3, 3): a camera's likely axes in the room's frame, best first and each facing only one of the walls.
 
-    `up` (3,) is in the camera's frame. Edges may overrule it, since a lone photograph is only assumed to be level.
+    It is rolled by about so many `quarters` of a turn, as when it is held on its side. `up` (3,) is in its frame.
+    Edges may overrule that, since a lone photograph is only assumed to be level.
     """
 
     def doubt(axes: Tensor) -> Tensor:
         if up is None:
-            return 0.4 * axes[:, 2, 0].square()  # a camera is seldom rolled far
+            return 0.4 * axes[:, 2, quarters % 2].square()  # it is seldom rolled much further
         strays = (axes[:, 2] - up).square().sum(1)
         return 0.2 * strays / (strays + 0.01) + 0.05 * strays
 
-    rolls = torch.linspace(-0.3, 0.3, 7)
+    rolls = torch.linspace(-0.3, 0.3, 7) + quarters * math.pi / 2
     pitches = torch.linspace(-0.5, 1.2, 18)
     axes = axes_looking(torch.cartesian_prod(rolls, pitches, torch.arange(12) * math.pi / 24).to(edges.normals))
     few = Edges(*(part[:: len(part) // _FEW_EDGES] for part in edges))

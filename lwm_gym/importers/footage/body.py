@@ -7,11 +7,10 @@ import roma
 import torch
 from scipy.signal import lfilter
 from torch import Tensor
-from torch.nn.functional import pad
 
-from ...body.camera import Camera, Lens
+from ...body.camera import Camera, Lens, quarter_rolls
 from ...body.kinematics import forward_kinematics
-from ...body.poses import STANDING, euler_to_matrix, pack, rotate, unpack
+from ...body.poses import STANDING, pack, rotate, unpack, yaw_matrix
 from ...body.skeleton import HEAD, JOINTS
 
 _SHARES = torch.tensor([0.0, 0.05, 0.1, 0.17, 0.25, 0.55, 1.0] + [0.0] * (JOINTS - HEAD - 1))  # of the head's turn
@@ -20,8 +19,7 @@ _FOLLOWING = 0.5  # the share of the head's lead that the body makes up in a fra
 
 def mount_camera(lens: Lens, axes: Tensor) -> Camera:
     """For a camera with `axes` (T, 3, 3) in a world with z up. One that was held on its side is mounted on its side."""
-    right, down, _ = axes[:, 2].mean(0).tolist()
-    quarters = round(math.atan2(-right, -down) / (math.pi / 2))
+    quarters = quarter_rolls(axes[:, 2].mean(0))
     return Camera(lens, angles=(quarters * math.pi / 2, *Camera().angles[1:]))
 
 
@@ -34,7 +32,7 @@ def complete_body(camera: Camera, origins: Tensor, axes: Tensor) -> Tensor:
     heads = axes @ camera.mount(axes).T
     facing = np.unwrap(torch.atan2(heads[:, 1, 0] - heads[:, 0, 1], heads[:, 0, 0] + heads[:, 1, 1]).numpy())
     followed = facing[0] + lfilter([_FOLLOWING], [1, _FOLLOWING - 1], facing - facing[0])
-    headings = euler_to_matrix(pad(torch.from_numpy(followed).to(axes)[:, None], (2, 0)))
+    headings = yaw_matrix(torch.from_numpy(followed).to(axes))
     turns = roma.rotmat_to_rotvec(headings.mT @ heads)
     bends = roma.rotvec_to_rotmat(_SHARES[:, None].to(axes) * turns[:, None])
     rotations = headings[:, None] @ bends @ unpack(STANDING.to(axes))[1]
