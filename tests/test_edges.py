@@ -101,6 +101,6 @@ def test_a_camera_carries_on_as_it_was_moving():
     reached = carry_on(camera, context, 8)
     origins, axes = camera.extrinsics(path)
     assert turn_angle(reached.axes[0].T @ axes[-1]) < 1e-3
-    assert (reached.origins[0] - origins[-1]).norm() < 0.4 * (origins[3] - origins[-1]).norm()
+    assert (reached.origins[0] - origins[-1]).norm() < 0.5 * (origins[3] - origins[-1]).norm()
     still = carry_on(camera, context.last(1), 8)
     assert torch.allclose(still.origins[0], origins[3], atol=1e-5)

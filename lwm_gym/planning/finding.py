@@ -32,7 +32,7 @@ _LEVEL = 0.9  # share of the best camera's evidence, from which another is as go
 _SAME_PLACE = 0.05  # metres between cameras that are one answer
 _CONFIRMED = 0.3  # evidence with which a camera that was found before needs no new search
 _RECENT = 3  # frames over which a real camera's speed is taken
-_SLOWING = 0.7  # the share of that speed that it keeps, on average
+_SLOWING = 0.6  # the share of that speed that it keeps, on average
 _LONGEST_TURN = 1.5  # radians
 
 
