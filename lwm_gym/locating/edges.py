@@ -4,6 +4,7 @@ That needs no view in common with another picture, and no texture. It leaves ope
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
 import roma
@@ -12,9 +13,11 @@ from torch import Tensor
 from torch.nn.functional import avg_pool2d, max_pool2d, normalize, pad
 
 from ..body.camera import Lens, axes_looking, pixel_rays, quarter_rolls
+from ..body.constants import constant
 from ..body.poses import turn_angle, yaw_matrix
 from ..core.images import resize, to_float
 from ..world_models.reproject.keyframes import Keyframes
+from .registration import is_distinct
 
 _SIZE = 224  # pixels across
 _WINDOW = 9  # pixels across a piece of edge
@@ -102,8 +105,7 @@ def find_edges(lens: Lens, image: Tensor) -> Edges:
     # Pure black is where a redrawn or letterboxed picture ends, which is no edge of the room.
     is_inside = max_pool2d(-grey, _WINDOW + 6, _STRIDE, 3).flatten() < 0
     weights, pieces = (is_inside * straightness**8 * strength / (strength + _FAINT)).topk(_MOST_EDGES)
-    rays = pixel_rays(lens, _SIZE).to(grey).permute(2, 0, 1)
-    middles, downward, rightward = (_pool(part)[pieces] for part in (rays, *torch.gradient(rays, dim=(1, 2))))
+    middles, downward, rightward = constant(_piece_rays(lens), grey)[:, pieces]
     slants = torch.atan2(2 * xy, xx - yy)[pieces, None] / 2
     along = slants.cos() * downward - slants.sin() * rightward
     return Edges(normalize(torch.linalg.cross(middles, along), dim=1), weights)
@@ -133,12 +135,20 @@ def find_orientations(edges: Edges, quarters: int, up: Tensor | None = None) -> 
         axes = axes @ roma.rotvec_to_rotmat(-torch.linalg.solve(hessians + damping, gradients)[..., 0])
     axes = axes[(edges.fit(axes) - doubt(axes)).argsort(descending=True)]
     gaps = turn_angle(_facing_each_wall(axes).mT[:, None] @ axes[:, None]).amin(2)
-    return axes[~(gaps < _SAME_TURN).tril(-1).any(1)]
+    return axes[is_distinct(gaps, _SAME_TURN)]
 
 
 def _facing_each_wall(axes: Tensor) -> Tensor:
     """(S, 3, 3) in the room's frame -> (S, 4, 3, 3), a quarter turn apart."""
     return yaw_matrix(torch.arange(4).to(axes) * math.pi / 2) @ axes[:, None]
+
+
+@lru_cache(maxsize=8)
+@torch.inference_mode(False)
+def _piece_rays(lens: Lens) -> Tensor:
+    """(3, pieces, 3): the ray through each piece's middle, and how it changes for a pixel down and to the right."""
+    rays = pixel_rays(lens, _SIZE).permute(2, 0, 1)
+    return torch.stack([_pool(part) for part in (rays, *torch.gradient(rays, dim=(1, 2)))])
 
 
 def _pool(maps: Tensor) -> Tensor:

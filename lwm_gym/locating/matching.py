@@ -19,7 +19,7 @@ from ..world_models.reproject.parallax import texture
 from ..world_models.reproject.warping import Views, warp
 from .edges import Bearings, take_bearings
 from .locate import Located
-from .registration import Cameras
+from .registration import Cameras, is_distinct
 from .resection import Matches, resect, support
 
 _MOST_MATCHES = 192
@@ -137,7 +137,7 @@ def _distinct(cameras: Cameras, scores: Tensor, count: int) -> Cameras:
     """The best, without those that are nearly the same as a better one."""
     cameras = cameras.rows(scores.argsort(descending=True))
     flat = torch.cat([cameras.origins, cameras.axes.flatten(1)], 1)
-    return cameras.rows((~(torch.cdist(flat, flat) < 0.1).tril(-1).any(1)).nonzero()[:count, 0])
+    return cameras.rows(is_distinct(torch.cdist(flat, flat), 0.1).nonzero()[:count, 0])
 
 
 def _look(memory: Memory, cameras: Cameras, size: int) -> Views:

@@ -39,6 +39,11 @@ class Cameras(NamedTuple):
         return cls(*map(torch.cat, zip(*groups, strict=True)))
 
 
+def is_distinct(gaps: Tensor, least: float) -> Tensor:
+    """From the `gaps` (S, S) between guesses, best first -> (S,): whether each is `least` from every better one."""
+    return ~(gaps < least).tril(-1).any(1)
+
+
 class Registration:
     """A goal image (3, H, H) in [0, 1] with its log depth (g, g), and the keyframes, all seen `size` pixels across."""
 

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import grid_sample, max_pool2d, normalize
 
 from ..body.camera import Lens, axes_looking, pixel_rays
-from ..body.poses import euler_to_matrix
+from ..body.poses import yaw_matrix
 from ..core.images import resize, to_float
 from ..core.kernels import exact, single
 from ..world_models.reproject.keyframes import Keyframes
@@ -46,9 +46,8 @@ def find_tilts(lens: Lens, log_depth: Tensor, count: int) -> Tensor:
 
 def sweep(lens: Lens, keyframes: Keyframes, goal: Tensor, log_depth: Tensor, centre: Tensor, count: int) -> Cameras:
     """The `count` best cameras at the height of `centre` (3,), for a `goal` (3, H, H) with its `log_depth` (g, g)."""
-    headings = torch.zeros(_HEADINGS, 3).to(centre)
-    headings[:, 2] = torch.arange(_HEADINGS) * math.tau / _HEADINGS
-    axes = (euler_to_matrix(headings) @ find_tilts(lens, log_depth, _TILTS)[:, None]).flatten(0, 1)
+    headings = yaw_matrix((torch.arange(_HEADINGS) * math.tau / _HEADINGS).to(centre))
+    axes = (headings @ find_tilts(lens, log_depth, _TILTS)[:, None]).flatten(0, 1)
     points = (pixel_rays(lens, _SIDE).to(goal) * resize(log_depth[None], _SIDE)[0].exp()[..., None]).view(-1, 3)
     cells = (points @ axes.mT / _CELL).round().long()  # (A, P, 3)
 

@@ -15,7 +15,7 @@ from ..envs.observations import Moment
 from ..locating.hands import place_arms
 from ..locating.locate import SMALL_PICTURE_CALLS, Located, locate, relocate
 from ..locating.matching import locate_by_matching
-from ..locating.registration import Cameras
+from ..locating.registration import Cameras, is_distinct
 from ..locating.routes import Routes
 from ..policy.model import Policy
 from ..policy.motions import end_in, move_head, stand_under
@@ -117,7 +117,7 @@ class Finder:
         cameras, evidence, calls, _ = located
         self.calls += calls
         credible = (evidence > needed) & (evidence >= _LEVEL * evidence[0])
-        credible &= ~(torch.cdist(cameras.origins, cameras.origins) < _SAME_PLACE).tril(-1).any(1)
+        credible &= is_distinct(torch.cdist(cameras.origins, cameras.origins), _SAME_PLACE)
         paths = [self._walk(*camera) for camera in zip(cameras.origins[credible], cameras.axes[credible], strict=True)]
         if not paths:
             return None
